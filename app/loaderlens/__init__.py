@@ -1,0 +1,1 @@
+"""See what a PyTorch DataLoader really puts in each batch."""

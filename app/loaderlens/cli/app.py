@@ -1,0 +1,31 @@
+"""The commands, and the one place where errors are printed."""
+
+import sys
+
+import typer
+
+from loaderlens.cli.check import check
+from loaderlens.cli.options import with_settings
+from loaderlens.cli.trace import trace
+from loaderlens.errors import LoaderLensError, SettingError
+
+app = typer.Typer(
+    help="See what a PyTorch DataLoader really puts in each batch. With no command, opens the app on the demos.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.command()(with_settings(trace))
+app.command()(with_settings(check))
+
+
+def run() -> None:
+    try:
+        app(sys.argv[1:] or ["serve"], prog_name="loaderlens")
+    except LoaderLensError as error:
+        flag = (
+            f"--{error.setting.replace('_', '-')}: {error.reason}"
+            if isinstance(error, SettingError)
+            else None
+        )
+        print(f"{error.detail}loaderlens: {flag or error.message}", file=sys.stderr)
+        sys.exit(2)

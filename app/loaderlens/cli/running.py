@@ -1,0 +1,50 @@
+"""Gets the Trace of a source for a command, showing progress on a terminal."""
+
+import math
+import sys
+from typing import TYPE_CHECKING
+
+from loaderlens.settings import Settings
+from loaderlens.sources.source import Source
+
+if TYPE_CHECKING:
+    from loaderlens.runner.run import Run
+    from loaderlens.traces.model import Trace
+
+
+def trace_of(text: str, settings: Settings) -> "Trace":
+    from loaderlens.runner.pool import Pool
+
+    with Pool(warm=False) as pool:
+        run = pool.start(Source.parse(text), settings, "cli", math.inf)
+        try:
+            if sys.stderr.isatty():
+                _show_progress(run)
+            run.wait()
+        except KeyboardInterrupt:
+            run.stop()
+        return run.result()
+
+
+def _show_progress(run: "Run") -> None:
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn
+
+    from loaderlens.views.progress import progress_sentence
+
+    console = Console(stderr=True)
+    with Progress(BarColumn(), TextColumn("{task.description}"), console=console, transient=True) as bar:
+        task = bar.add_task("", total=None)
+        while not run.wait(0.1):
+            progress = run.progress
+            bar.update(
+                task,
+                description=progress_sentence(progress),
+                completed=progress.batches,
+                total=progress.total,
+            )
+
+
+def exit_status(trace: "Trace") -> int:
+    """130 after Ctrl-C, and 1 if the loader failed."""
+    return 0 if trace.failure is None else 130 if trace.failure.kind == "stopped" else 1

@@ -1,0 +1,141 @@
+"""From a built source and settings to loaders that are ready to iterate."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from torch.utils.data import DataLoader, IterableDataset
+
+from loaderlens.errors import SettingError, SourceError
+from loaderlens.loaders.arguments import (
+    LOADER_SETTINGS,
+    apply_batching,
+    apply_order,
+    apply_workers,
+    own_arguments,
+)
+from loaderlens.loaders.collates import refuse_stray_pad_options
+from loaderlens.loaders.recipe import Recipe
+from loaderlens.loaders.standalone import seeding
+from loaderlens.recorder.describe import declared_length, describe_sampler, effective_settings
+from loaderlens.settings import DEFAULT_EPOCHS, Settings
+from loaderlens.sources.built import Built
+
+BARE_DEFAULTS = {"batch_size": 8, "seed": 0, "seeding": "generator"}
+ARGUMENT_ORDER = ("batch_size", "shuffle", "sampler", "batch_sampler", "drop_last", "num_workers")
+
+
+@dataclass
+class Configured:
+    loaders: dict[str, DataLoader[Any]]
+    settings: Settings  # with the source's defaults filled in
+    recipe: Recipe
+    bare: bool  # LoaderLens made the loader, round a dataset
+
+
+def configure(built: Built, asked: Settings) -> Configured:
+    recipe = Recipe(built)
+    several = isinstance(built.value, Mapping)
+    bare = not several and not isinstance(built.value, DataLoader)
+    settings = _with_defaults(built, asked) if bare else asked
+    settings = settings.replace(epochs=settings.epochs or DEFAULT_EPOCHS)
+    refuse_stray_pad_options(settings)
+    if bare:
+        _load_dataset(recipe, settings, asked)
+    elif asked.seeding:
+        raise SettingError(
+            "seeding", "this source makes its own DataLoader, which keeps its generator. Leave it out."
+        )
+    if several:
+        recipe.run("loaders = {}")
+        for key in built.value:
+            _adopt_loader(recipe, f"source[{key!r}]", settings)
+            recipe.run(f"loaders[{str(key)!r}] = loader")
+    else:
+        if not bare:
+            _adopt_loader(recipe, "source", settings)
+        recipe.run(f"loaders = {{{built.name!r}: loader}}")
+    _refuse_by_kind(list(recipe["loaders"].values()), settings)
+    if settings.seed is not None:
+        if bare:
+            seed = _seed_code(settings)
+            for line in (f"random.seed({seed})", f"np.random.seed({seed})", f"torch.manual_seed({seed})"):
+                recipe.run(line)
+        else:
+            recipe.run(f"{recipe.helper(seeding, 'reseed')}(loaders.values(), {settings.seed})")
+    return Configured(recipe["loaders"], settings, recipe, bare)
+
+
+def _with_defaults(built: Built, asked: Settings) -> Settings:
+    defaults = {**BARE_DEFAULTS, **built.defaults}
+    if asked.sampler:
+        defaults.pop("shuffle", None)
+    elif asked.ranks and not isinstance(built.value, IterableDataset):
+        defaults.update(sampler="distributed", shuffle=defaults.get("shuffle", False))
+    return Settings.parse({**defaults, **asked.given()})
+
+
+def _seed_code(settings: Settings) -> str:
+    """Ranks began with seeds of their own, and keep them, or all would draw the same augmentation."""
+    return f"{settings.seed} + rank" if settings.ranks else repr(settings.seed)
+
+
+def _load_dataset(recipe: Recipe, settings: Settings, asked: Settings) -> None:
+    recipe.run("dataset = source")
+    if not isinstance(recipe["dataset"], IterableDataset) and not declared_length(recipe["dataset"]):
+        len(recipe["dataset"])  # shows the user's own error, if there is one
+        raise SourceError("The dataset is empty: its len() is 0.")
+    if settings.ranks:
+        recipe.run("rank = dist.get_rank()")
+    arguments = {}
+    if settings.seeding == "generator":
+        recipe.run(f"generator = torch.Generator().manual_seed({_seed_code(settings)})")
+        arguments["generator"] = "generator"
+    _make_loader(recipe, arguments, settings, asked)
+
+
+def _adopt_loader(recipe: Recipe, code: str, settings: Settings) -> None:
+    recipe.run(f"loader = {code}")
+    own = recipe["loader"]
+    has = effective_settings(own, describe_sampler(own))
+    changes = {
+        name: value for name, value in settings.given(*LOADER_SETTINGS).items() if value != has.get(name)
+    }
+    if settings.collate == "pad":
+        changes["collate"] = "pad"  # the user's own function may have that name
+    if not changes:
+        return
+    if type(own) is not DataLoader:
+        raise SettingError(
+            next(iter(changes)),
+            f"the loader is a {type(own).__name__}, which cannot be rebuilt without losing what that class adds. "
+            "Change it in the file, or name its dataset as the source.",
+        )
+    recipe.run("own, dataset = loader, loader.dataset")
+    unchanged = [name for name in settings.given(*LOADER_SETTINGS) if name not in changes]
+    if settings.sampler and "shuffle" in unchanged:
+        unchanged.remove("shuffle")
+    wanted = settings.replace(**dict.fromkeys(unchanged))
+    _make_loader(recipe, own_arguments(own), wanted, wanted)
+
+
+def _make_loader(recipe: Recipe, arguments: dict[str, str], settings: Settings, asked: Settings) -> None:
+    apply_order(recipe, arguments, settings)
+    apply_batching(recipe, arguments, settings, asked)
+    apply_workers(arguments, settings)
+    names = [
+        *(name for name in ARGUMENT_ORDER if name in arguments),
+        *sorted(set(arguments) - set(ARGUMENT_ORDER)),
+    ]
+    listed = "".join(f"    {name}={arguments[name]},\n" for name in names)
+    recipe.run(f"loader = {recipe.torch_name('DataLoader')}(\n    dataset,\n{listed})")
+
+
+def _refuse_by_kind(loaders: list[DataLoader[Any]], settings: Settings) -> None:
+    streams = any(isinstance(loader.dataset, IterableDataset) for loader in loaders)
+    if settings.id and not streams:
+        raise SettingError(
+            "id", "this names the field that identifies a stream's samples. Here the index does."
+        )
+    if settings.order_only and streams:
+        raise SettingError("order_only", "a stream has no sampler, so its order is known only by loading it.")

@@ -1,0 +1,36 @@
+"""Saves and restores the three global generators."""
+
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+
+RandomStates = tuple[Any, Any, torch.Tensor]
+
+
+def random_states() -> RandomStates:
+    return random.getstate(), np.random.get_state(), torch.get_rng_state()
+
+
+def restore_random_states(states: RandomStates) -> None:
+    random.setstate(states[0])
+    np.random.set_state(states[1])
+    torch.set_rng_state(states[2])
+
+
+@contextmanager
+def preserved_randomness() -> Iterator[None]:
+    states = random_states()
+    try:
+        yield
+    finally:
+        restore_random_states(states)
+
+
+def seed_globals(seed: int) -> None:
+    random.seed(seed)
+    np.random.seed(seed)
+    torch.manual_seed(seed)

@@ -1,0 +1,94 @@
+"""Keeps a small copy of what a batch holds, for previews and the padding matrix.
+
+A batch's contents map each field to a kept value: text, a number, None, a list or dict of kept values,
+or an array as `{"array": values, "shape": [the shape before it was thinned out]}`.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from loaderlens.recorder.fields import as_array, named_parts
+from loaderlens.traces.batches import Array, Padding
+
+MAX_IMAGE_SIDE = 96
+MAX_SEQUENCE = 8192
+MAX_TEXT = 2000
+MAX_DEPTH = 4
+OBJECT_BYTES = 400  # what a small array or dict costs in Python, beyond its values
+TOKENS = "<tokens>"
+"""The entry that holds `[token ID, text]` pairs for the batch's integer fields."""
+
+
+class ContentKeeper:
+    """Copies batches until its budget is spent."""
+
+    def __init__(self, budget: int, token_text: Callable[[int], str | None] | None) -> None:
+        self.budget = budget
+        self._token_text = token_text
+
+    def keep(
+        self, leaves: Mapping[str, Any], paddings: Sequence[Padding], has_rows: bool
+    ) -> dict[str, Any] | None:
+        if self.budget <= 0:
+            return None
+        self.budget -= OBJECT_BYTES
+        axes = {padding.field: padding.batch_axis for padding in paddings}
+        kept = {
+            name: self._value(leaf, axes.get(name, 0 if has_rows else None), 0)
+            for name, leaf in leaves.items()
+        }
+        if self._token_text:
+            arrays = (
+                value["array"] for value in kept.values() if isinstance(value, dict) and "array" in value
+            )
+            tokens = {t for a in arrays if a.dtype.kind == "i" and a.ndim == 2 for t in np.unique(a).tolist()}
+            kept[TOKENS] = [[token, self._token_text(token)] for token in tokens if token >= 0]
+            self.budget -= 150 * len(tokens)
+        return kept if self.budget >= 0 else None
+
+    def _value(self, value: Any, batch_axis: int | None, depth: int) -> Any:
+        if (array := as_array(value)) is not None:
+            thinned = _thinned(array, batch_axis)
+            self.budget -= thinned.nbytes + OBJECT_BYTES
+            return {"array": thinned.copy() if self.budget >= 0 else None, "shape": list(array.shape)}
+        self.budget -= 60
+        if value is None or isinstance(value, (int, float)):
+            return value
+        if depth < MAX_DEPTH and self.budget > 0:
+            if (parts := named_parts(value)) is not None:
+                return {
+                    "fields": {str(key): self._value(item, None, depth + 1) for key, item in parts.items()}
+                }
+            if isinstance(value, (list, tuple)):
+                return [self._value(item, None, depth + 1) for item in value[:MAX_SEQUENCE]]
+        text = value[:MAX_TEXT] if isinstance(value, str) else f"<{type(value).__name__}>"
+        self.budget -= len(text)
+        return text
+
+
+def _thinned(array: Array, batch_axis: int | None) -> Array:
+    """Every n-th pixel of a picture, or every n-th value of a very long sequence."""
+    axes = [axis for axis in range(array.ndim) if axis != batch_axis]
+    wide = [axis for axis in axes if array.shape[axis] > 4]
+    if not wide:
+        return array
+    longest = max(array.shape[axis] for axis in wide)
+    step = -(-longest // (MAX_IMAGE_SIDE if len(wide) > 1 else MAX_SEQUENCE))
+    return array[tuple(slice(None, None, step if axis in wide else 1) for axis in range(array.ndim))]
+
+
+def token_decoder(*holders: Any) -> Callable[[int], str | None] | None:
+    """Finds a tokenizer or a `vocabulary` list: a holder itself, or one that it carries."""
+    carried = [
+        getattr(holder, "__dict__", {}).get(key) for holder in holders for key in ("tokenizer", "vocabulary")
+    ]
+    for candidate in [holders[0], *carried]:
+        if isinstance(candidate, list):
+            words = candidate
+            return lambda token: str(words[token]) if token < len(words) else None
+        for method in ("convert_ids_to_tokens", "id_to_token"):
+            if callable(decode := getattr(candidate, method, None)):
+                return lambda token: decode(token) if token < 2**31 else None
+    return None

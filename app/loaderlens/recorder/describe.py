@@ -1,0 +1,174 @@
+"""Reads a loader's make-up from its attributes, without iterating it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.data import (
+    BatchSampler,
+    ConcatDataset,
+    DataLoader,
+    DistributedSampler,
+    IterableDataset,
+    RandomSampler,
+    SequentialSampler,
+    Subset,
+    SubsetRandomSampler,
+    WeightedRandomSampler,
+    default_collate,
+    default_convert,
+)
+
+from loaderlens.recorder.held import fingerprint
+from loaderlens.traces.batches import Array
+from loaderlens.traces.messages import LoaderInfo, Part
+
+INDEX_LISTS = (list, tuple, range, np.ndarray, torch.Tensor)
+
+
+def declared_length(sized: Any) -> int | None:
+    try:
+        return len(sized)
+    except Exception:  # `__len__` is optional, and libraries refuse it with all kinds of errors
+        return None
+
+
+def declared_batches(loader: DataLoader[Any]) -> int | None:
+    """`len(loader)`. On a stream, torch's own would arm a warning that the user's run did not have."""
+    if not isinstance(loader.dataset, IterableDataset):
+        return declared_length(loader)
+    size = declared_length(loader.dataset)
+    if size is None or loader.batch_size is None:
+        return size
+    return size // loader.batch_size if loader.drop_last else -(-size // loader.batch_size)
+
+
+def _integers(indices: Any) -> Array | None:
+    array = np.asarray(indices.cpu() if isinstance(indices, torch.Tensor) else indices)
+    return (
+        array.astype(np.int64) if array.ndim == 1 and (array.dtype.kind in "iu" or not array.size) else None
+    )
+
+
+def through_subsets(dataset: Any, indices: Array | None = None) -> tuple[Any, Array | None]:
+    """The dataset under any Subsets, and the index in it of each position (or of each of `indices`)."""
+    while isinstance(dataset, Subset) and (own := _integers(dataset.indices)) is not None:
+        dataset = dataset.dataset
+        if len(own) and own.min() < 0:
+            own = own % len(dataset)
+        indices = own if indices is None else own[indices]
+    return dataset, indices
+
+
+def _parts(dataset: Any, indices: Array | None = None) -> list[Part]:
+    """One Part for each root. Under a ConcatDataset they stand in the order of their IDs."""
+    root, indices = through_subsets(dataset, indices)
+    if not isinstance(root, ConcatDataset):
+        size = declared_length(root)
+        return [Part(id(root), type(root).__name__, size, fingerprint(root, size), indices)]
+    parts = []
+    for child, first, end in zip(root.datasets, [0, *root.cumulative_sizes], root.cumulative_sizes):
+        own = None if indices is None else np.unique(indices[(indices >= first) & (indices < end)]) - first
+        parts += _parts(child, own)
+    return parts
+
+
+def sampler_chain(loader: DataLoader[Any]) -> Iterator[Any]:
+    """The samplers that decide the order, outermost first."""
+    sampler: Any = loader.sampler if loader.batch_sampler is None else loader.batch_sampler
+    for _ in range(8):
+        yield sampler
+        held = getattr(sampler, "__dict__", {})
+        sampler = next((held[key] for key in ("batch_sampler", "sampler") if held.get(key) is not None), None)
+        if sampler is None:
+            return
+
+
+def describe_sampler(loader: DataLoader[Any]) -> dict[str, Any]:
+    """What the samplers declare. A key is absent where they do not say.
+
+    `classes`, `custom` (not all are torch's own), `shuffled`, `replacement`, `length`, `weights`, `reachable`,
+    `batch_size`, `drop_last`, and a DistributedSampler's `num_replicas` and `sampler_drop_last`.
+    """
+    if isinstance(loader.dataset, IterableDataset):
+        return {
+            "classes": [],
+            "custom": False,
+            "batch_size": loader.batch_size,
+            "drop_last": loader.drop_last,
+        }
+    chain = list(sampler_chain(loader))
+    inner = chain[-1]
+    facts: dict[str, Any] = {
+        "classes": [type(sampler).__name__ for sampler in chain],
+        "custom": not all(
+            type(s).__module__.startswith("torch.") or isinstance(s, INDEX_LISTS) for s in chain
+        ),
+        "length": declared_length(inner),
+    }
+    for sampler in chain:
+        if isinstance(sampler, BatchSampler):
+            facts.update(
+                batch_size=getattr(sampler, "batch_size", None), drop_last=getattr(sampler, "drop_last", None)
+            )
+        elif isinstance(sampler, DistributedSampler):
+            facts.update(num_replicas=sampler.num_replicas, sampler_drop_last=sampler.drop_last)
+    if isinstance(inner, DistributedSampler):
+        facts["shuffled"] = bool(inner.shuffle)
+    elif isinstance(inner, (RandomSampler, SubsetRandomSampler, WeightedRandomSampler)):
+        facts.update(shuffled=True, replacement=bool(getattr(inner, "replacement", False)))
+    elif isinstance(inner, (SequentialSampler, range)) and not facts["custom"]:
+        facts["shuffled"] = False
+    if isinstance(inner, WeightedRandomSampler):
+        facts.update(weights=len(inner.weights), reachable=int(torch.count_nonzero(inner.weights)))
+    return facts
+
+
+def _declared_indices(loader: DataLoader[Any]) -> Array | None:
+    *_, inner = sampler_chain(loader)
+    indices = inner.indices if isinstance(inner, SubsetRandomSampler) else inner
+    if isinstance(indices, list) and indices and isinstance(indices[0], list):
+        indices = [index for batch in indices for index in batch]
+    return _integers(indices) if isinstance(indices, INDEX_LISTS) else None
+
+
+def effective_settings(loader: DataLoader[Any], sampler: dict[str, Any]) -> dict[str, Any]:
+    collate, context = loader.collate_fn, loader.multiprocessing_context
+    stock = collate in (default_collate, default_convert)
+    return {
+        "batch_size": sampler.get("batch_size"),
+        "shuffle": sampler.get("shuffled"),
+        "drop_last": sampler.get("drop_last"),
+        "num_workers": loader.num_workers,
+        "persistent_workers": loader.persistent_workers,
+        "prefetch_factor": loader.prefetch_factor,
+        "pin_memory": loader.pin_memory,
+        "in_order": getattr(loader, "in_order", True),
+        "start_method": context.get_start_method() if context else None,
+        "sampler_drop_last": sampler.get("sampler_drop_last"),
+        "collate": "default" if stock else getattr(collate, "__name__", type(collate).__name__),
+    }
+
+
+def describe_loader(loader: DataLoader[Any], name: str) -> LoaderInfo:
+    stream = isinstance(loader.dataset, IterableDataset)
+    root, members = through_subsets(loader.dataset)
+    size = declared_length(loader.dataset)
+    eligible = None if stream else _declared_indices(loader)
+    if eligible is not None and len(eligible) and (eligible.min() < 0 or eligible.max() >= (size or 0)):
+        eligible = None  # keys, not positions
+    if eligible is not None and members is not None:
+        eligible = members[eligible]
+    sampler = describe_sampler(loader)
+    return LoaderInfo(
+        name=name,
+        stream=stream,
+        dataset_class=type(root).__name__,
+        dataset_size=size,
+        members=members,
+        eligible=eligible,
+        parts=_parts(loader.dataset),
+        settings=effective_settings(loader, sampler),
+        sampler=sampler,
+    )

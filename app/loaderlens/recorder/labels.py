@@ -1,0 +1,58 @@
+"""Guesses the label field, and reads per-sample values such as labels and IDs."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from loaderlens.errors import SettingError
+from loaderlens.recorder.columns import Column, Numbers
+
+LABEL_NAME = re.compile(r"(^|[._])(labels?|targets?|y|class|cls|category)(_id|_idx|_index)?$", re.IGNORECASE)
+MAX_TEXT = 200
+MAX_VECTOR = 32
+
+
+def guess_label(columns: Mapping[str, Column]) -> str | None:
+    single = [name for name, column in columns.items() if _is_single_value(column)]
+    if named := [name for name in single if LABEL_NAME.search(name)]:
+        return named[0]
+    # In a tuple the label follows the input. A count of another field's entries is a length, not a label.
+    placed = [
+        name for name in single if name.isdigit() and name != "0" and not is_length(columns[name], columns)
+    ]
+    return min(placed, key=lambda name: _unlikeliness(columns[name]), default=None)
+
+
+def _is_single_value(column: Column) -> bool:
+    if isinstance(column, Numbers):
+        return bool((column.shapes == 1).all()) and column.flat.dtype.kind != "c"
+    return all(value is None or isinstance(value, (str, int, float)) for value in column)
+
+
+def _unlikeliness(column: Column) -> int:
+    if not isinstance(column, Numbers):
+        return 2
+    return int(column.flat.dtype.kind == "f")
+
+
+def is_length(column: Column, columns: Mapping[str, Column]) -> bool:
+    if not isinstance(column, Numbers) or column.flat.dtype.kind != "i" or column.flat.max() < 2:
+        return False
+    shapes = [other.shapes for other in columns.values() if isinstance(other, Numbers)]
+    sizes = [size for shape in shapes for size in shape.T if len(set(size.tolist())) > 1 or size[0] > 16]
+    return any(np.array_equal(size, column.flat) for size in sizes)
+
+
+def field_values(columns: Mapping[str, Column], name: str, setting: str) -> list[Any]:
+    """One JSON value per sample from the field that `setting` names."""
+    if name not in columns:
+        raise SettingError(setting, f"the samples have no field {name!r}. They have: {', '.join(columns)}.")
+    column = columns[name]
+    if not isinstance(column, Numbers):
+        return [v if v is None or isinstance(v, (int, float)) else str(v)[:MAX_TEXT] for v in column]
+    if len(column.flat) == len(column) and column.shapes.all():
+        return list(column.flat.tolist())
+    vectors = (column.sample(index).ravel() for index in range(len(column)))
+    return [vector[:MAX_VECTOR].tolist() for vector in vectors]

@@ -1,0 +1,20 @@
+"""What the recorder is asked to do. These travel to the workers."""
+
+from dataclasses import dataclass
+from typing import Any
+
+PREVIEW_BUDGET = 24 * 2**20
+"""Bytes of sample contents that one run keeps."""
+
+
+@dataclass(frozen=True)
+class RecorderOptions:
+    label: str | None = None
+    id: str | None = None
+    group: str | None = None
+    pad_field: str | None = None
+    pad_value: float | None = None
+    tokenizer: Any = None
+    content_bytes: int = 0  # for each pass, shared among its workers
+    driven: bool = False  # LoaderLens runs the loop, so an error in a fetch is its to report
+    keep_batch: bool = True  # False when only the record need leave the worker

@@ -1,0 +1,70 @@
+"""Reports the passes of chosen loaders as messages."""
+
+from collections.abc import Callable
+from typing import Any
+
+from torch.utils.data import DataLoader
+
+from loaderlens.errors import LoaderLensError
+from loaderlens.recorder.describe import declared_batches
+from loaderlens.recorder.failures import LoadingFailed, failure_of
+from loaderlens.recorder.options import RecorderOptions
+from loaderlens.traces.batches import UNKNOWN, BatchRecord
+from loaderlens.traces.messages import Delivered, LoaderInfo, Message, PassEnded, PassStarted, PassStatus
+
+Send = Callable[[Message], None]
+
+
+class PassRecorder:
+    """One pass over one loader, from its first message to its last."""
+
+    def __init__(
+        self, loader: DataLoader[Any], info: LoaderInfo, number: int, options: RecorderOptions, send: Send
+    ) -> None:
+        self.info, self.number, self.options, self.send = info, number, options, send
+        self.declared = declared_batches(loader)
+        self.count = 0
+        self.ended = False
+        send(PassStarted(info.name, number, self.declared))
+
+    def root_ids(self, keys: list[Any]) -> list[Any]:
+        """A Subset's keys as indices in the dataset under it."""
+        members = self.info.members
+        if members is None or not keys or UNKNOWN in keys:
+            return keys
+        try:
+            return list(members[keys].tolist())
+        except IndexError:  # the fetch fails on this key too, and says so better
+            return keys
+
+    def delivered(self, record: BatchRecord) -> None:
+        self.count += 1
+        if self.info.members is not None:
+            record = record._replace(ids=self.root_ids(record.ids))
+            if filtered := record.notes.get("filtered"):
+                filtered["ids"] = self.root_ids(filtered["ids"])
+        self.send(Delivered(self.info.name, self.number, record))
+
+    def end(self, status: PassStatus, **facts: Any) -> None:
+        if not self.ended:
+            self.ended = True
+            self.send(PassEnded(self.info.name, self.number, status, facts))
+
+    def exhausted(self) -> None:
+        self.end("complete")
+
+    def raised(self, error: BaseException) -> None:
+        """Whoever runs the loop decides, with `fail`, whether an error ends the run."""
+
+    def broke(self, error: LoaderLensError) -> None:
+        raise error
+
+    def fail(self, error: BaseException) -> None:
+        failure = error.failure if isinstance(error, LoadingFailed) else failure_of(error)
+        failure.loader, failure.epoch = self.info.name, self.number
+        failure.batch_ids = self.root_ids(failure.batch_ids)
+        if failure.sample not in failure.batch_ids:  # the argument was rebound, or is an inner dataset's
+            alone = len(failure.batch_ids) == 1 and failure.kind != "collate-error"
+            failure.sample = failure.batch_ids[0] if alone else None
+        self.end("cut short")
+        self.send(failure)

@@ -1,0 +1,107 @@
+"""An agent's state: the source that it built, and the generators as they were afterwards."""
+
+import importlib
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import Any
+
+import psutil
+import torch
+import torch.distributed as dist
+from torch.utils.data import TensorDataset
+
+from loaderlens.errors import LoaderLensError, SourceError
+from loaderlens.loaders.configure import configure
+from loaderlens.loaders.drive import drive, run_facts
+from loaderlens.loaders.randomness import random_states, restore_random_states
+from loaderlens.recorder import hooks, stalls
+from loaderlens.recorder.failures import summary, users_traceback
+from loaderlens.runner import stamps
+from loaderlens.runner.protocol import Build, Done, Group, Work
+from loaderlens.settings import Settings
+from loaderlens.sources.build import build_source
+from loaderlens.sources.built import Built
+
+
+class Job:
+    built: Built
+    settings: Settings
+
+    def __init__(self, send: Callable[[Any], None]) -> None:
+        self.send = send
+        self.rank = 0
+
+    @contextmanager
+    def _reporting(self, doing: str) -> Iterator[None]:
+        try:
+            yield
+        except LoaderLensError as error:
+            self.send(error)
+        except stalls.Stalled as error:
+            message = f"{doing} made no progress in the time allowed. If it is only slow, raise timeout."
+            self.send(SourceError(message, users_traceback(error)))
+        except BaseException as error:
+            self.send(SourceError(f"{doing} failed. {summary(error)}", users_traceback(error)))
+
+    def build(self, command: Build) -> None:
+        self._title = command.source.title
+        stamps.note(str(command.source.path))
+        with self._reporting(f"Loading {self._title}"):
+            if command.group:
+                self.rank = command.group.rank
+                _join(command.group)
+            with stalls.interruptible:
+                self.built = build_source(command.source, command.settings, self.rank)
+        self._states = random_states()
+        self._offsets = _file_offsets() if command.source.kind == "python" else {}
+        self.send(Done(stamps.drain(), forkable=not torch.cuda.is_initialized()))
+
+    def work(self, command: Work) -> None:
+        self.settings = command.settings
+        restore_random_states(self._states)  # a fork reseeds Python's
+        for descriptor, offset in self._offsets.items():
+            os.lseek(descriptor, offset, os.SEEK_SET)  # shared with the jobs that were forked before
+        with self._reporting(f"Making the loader for {self._title}"):
+            importlib.import_module(f"loaderlens.runner.tasks.{command.task}").run(self, **command.arguments)
+        self.send(Done(stamps.drain()))
+
+
+def _file_offsets() -> dict[int, int]:
+    files = psutil.Process().open_files() if sys.platform == "linux" else []
+    return {file.fd: file.position for file in files if file.mode == "r"}
+
+
+def _join(group: Group) -> None:
+    os.environ.update(RANK=str(group.rank), WORLD_SIZE=str(group.size), MASTER_ADDR="127.0.0.1")
+    os.environ.update(LOCAL_RANK=str(group.rank), LOCAL_WORLD_SIZE=str(group.size), MASTER_PORT="0")
+    if sys.platform != "win32":
+        os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
+    store = dist.FileStore(group.store, group.size)  # type: ignore[attr-defined]
+    dist.init_process_group(
+        "gloo", store=store, rank=group.rank, world_size=group.size, timeout=timedelta(days=1)
+    )
+    # A script written for torchrun makes this call itself, and the group is already there.
+    dist.init_process_group = lambda *_, **__: None
+
+
+def _read_files() -> dict[str, Any]:
+    return {"read": read} if (read := stamps.drain()) else {}
+
+
+def prepare(warm: bool) -> None:
+    """Once in each process that imports torch. With `warm`, pay now for what torch does on first use."""
+    hooks.fetch_listener = _read_files
+    stalls.listen()
+    if warm:
+        for module in ("queues", "synchronize", *(["popen_fork"] if hasattr(os, "fork") else [])):
+            importlib.import_module(f"multiprocessing.{module}")
+        importlib.import_module("loaderlens.runner.tasks.trace")
+        rows = TensorDataset(torch.zeros(4, 2), torch.arange(4))
+        for collate in ("default", "pad"):
+            configured = configure(Built(rows, "warm-up"), Settings(shuffle=True, collate=collate))
+            run_facts(configured)
+            drive(configured, lambda _: None)
+        hooks.uninstall()

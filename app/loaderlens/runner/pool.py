@@ -1,0 +1,112 @@
+"""Warm subprocesses that run sources, and the runs that they finished."""
+
+import math
+import os
+import shutil
+import sys
+import tempfile
+import threading
+from collections import OrderedDict
+from collections.abc import Hashable
+from typing import Any
+
+from loaderlens.runner.execution import Execution
+from loaderlens.runner.handle import Handle
+from loaderlens.runner.hosts import Hosts
+from loaderlens.runner.nursery import Nursery
+from loaderlens.runner.protocol import Work
+from loaderlens.runner.run import LEASE_SECONDS, Run
+from loaderlens.runner.stamps import is_stale
+from loaderlens.settings import Settings
+from loaderlens.sources.options import build_options
+from loaderlens.sources.source import Source
+from loaderlens.traces.model import Trace
+
+MAX_CACHED_RUNS = 128
+MAX_CACHED_BYTES = 512 * 2**20
+
+
+class Pool:
+    """With `warm`, spare processes stand ready for the next run. Without `forks`, each run gets a new interpreter."""
+
+    def __init__(self, warm: bool = True, forks: bool = sys.platform == "linux") -> None:
+        self.warm, self.forks = warm, forks
+        self.scratch = tempfile.mkdtemp(prefix="loaderlens-")
+        self.hosts = Hosts()
+        self.slots = threading.Semaphore(max(4, os.cpu_count() or 1))
+        self._runs: OrderedDict[Hashable, Run] = OrderedDict()
+        self._threads: list[threading.Thread] = []
+        self._lock = threading.Lock()
+        self._root_lock = threading.Lock()
+        self._closed = False
+        self._root = Handle.spawn(self.scratch, warm) if forks else None
+        self.nursery = Nursery(self._new_agent, warm)
+        threading.Thread(target=self.nursery.refill, daemon=True).start()
+
+    def _new_agent(self) -> Handle:
+        if self._root is None:
+            return Handle.spawn(self.scratch, self.warm)
+        with self._root_lock:
+            if not self._root.is_alive() and not self._closed:
+                self._root.end()
+                self._root = Handle.spawn(self.scratch, self.warm)
+        return self._root.fork()
+
+    def start(
+        self,
+        source: Source,
+        settings: Settings,
+        client: str,
+        lease: float = LEASE_SECONDS,
+        again: bool = False,
+        task: str = "trace",
+        **arguments: Any,
+    ) -> Run:
+        """The run for these settings: under way, finished and still true, or new. `again` forgets a finished one."""
+        build_options(source, settings)
+        key = (source, settings, task, repr(arguments))
+        with self._lock:
+            run = self._runs.get(key)
+            if run and (run.error or again or is_stale(run.stamps) if run.done else not run.wanted):
+                run = None
+            if run is None:
+                run = self._runs[key] = Run(source, Work(task, settings, arguments))
+                run.want(client, lease)
+                thread = threading.Thread(target=Execution(self, run), daemon=True)
+                self._threads = [*filter(threading.Thread.is_alive, self._threads), thread]
+                thread.start()
+            elif not run.done:
+                run.want(client, lease)
+            self._runs.move_to_end(key)
+        return run
+
+    def trace(self, source: Source, settings: Settings) -> Trace:
+        return self.start(source, settings, "caller", math.inf).result()
+
+    def trim(self) -> None:
+        """Forget the oldest finished runs beyond the cache's bounds. The newest two always stay."""
+        with self._lock:
+            finished = [(key, run) for key, run in self._runs.items() if run.done]
+            total = 0
+            for age, (key, run) in enumerate(reversed(finished)):
+                total += run.nbytes
+                if age >= 2 and (age >= MAX_CACHED_RUNS or total > MAX_CACHED_BYTES):
+                    del self._runs[key]
+
+    def close(self) -> None:
+        self._closed = True
+        for run in list(self._runs.values()):
+            run.stop()
+        if self._root:
+            self._root.end()
+        self.nursery.close()
+        for thread in self._threads:
+            thread.join(5)
+        self.hosts.close()
+        shutil.rmtree(self.scratch, ignore_errors=True)
+
+    def __enter__(self) -> "Pool":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

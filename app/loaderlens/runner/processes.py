@@ -1,0 +1,57 @@
+"""Ends and measures process trees."""
+
+import os
+import signal
+import sys
+from contextlib import suppress
+
+import psutil
+
+
+def descendants(pid: int) -> list[psutil.Process]:
+    try:
+        return psutil.Process(pid).children(recursive=True)
+    except psutil.Error:
+        return []
+
+
+def tree(pid: int) -> list[psutil.Process]:
+    try:
+        return [psutil.Process(pid), *descendants(pid)]
+    except psutil.Error:
+        return []
+
+
+def kill_all(processes: list[psutil.Process]) -> None:
+    for process in processes:
+        with suppress(psutil.Error):
+            process.kill()
+
+
+def kill_tree(pid: int) -> None:
+    processes = tree(pid)
+    if sys.platform != "win32":
+        # Each agent leads a process group, which still holds its workers once it is dead itself.
+        with suppress(OSError):
+            os.killpg(pid, signal.SIGKILL)
+    kill_all(processes)
+
+
+def memory_of(processes: list[psutil.Process], shared_once: bool) -> int:
+    """Bytes in use. Counting the pages that forked processes share only once is slow."""
+    total = 0
+    for process in processes:
+        with suppress(psutil.Error):
+            info = process.memory_full_info() if shared_once else process.memory_info()
+            total += getattr(info, "pss", info.rss)
+    return total
+
+
+def describe_exit(status: int | None) -> str:
+    if status is None:
+        return "was killed"
+    if status >= 0:
+        return f"exited with status {status}"
+    name = signal.Signals(-status).name
+    causes = {"SIGSEGV": " (a segmentation fault)", "SIGKILL": " (as the system does when memory runs out)"}
+    return f"was killed by {name}{causes.get(name, '')}"

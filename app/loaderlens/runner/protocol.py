@@ -1,0 +1,58 @@
+"""What the pool and its agent processes say to each other, beside the recorder's messages."""
+
+from typing import Any, NamedTuple
+
+from loaderlens.settings import Settings
+from loaderlens.sources.source import Source
+
+Stamps = dict[str, tuple[int, int] | None]
+"""Files that a result depends on, each with its time of change and size."""
+
+
+class Fork(NamedTuple):
+    """Followed by a file descriptor, on which the child takes its own commands. Answered with its PID."""
+
+
+class Reap(NamedTuple):
+    """Answered with the child's exit status."""
+
+    pid: int
+
+
+class Group(NamedTuple):
+    rank: int
+    size: int
+    store: str  # the file through which the ranks meet
+
+
+class Build(NamedTuple):
+    source: Source
+    settings: Settings
+    group: Group | None = None
+
+
+class Work(NamedTuple):
+    """Call `loaderlens.runner.tasks.<task>.run(job, **arguments)`."""
+
+    task: str
+    settings: Settings
+    arguments: dict[str, Any]
+
+
+class Facts(NamedTuple):
+    facts: dict[str, Any]
+
+
+class Answer(NamedTuple):
+    value: Any
+
+
+class Beat(NamedTuple):
+    """Progress with nothing to show for it."""
+
+
+class Done(NamedTuple):
+    """Ends the answer to a Build or a Work."""
+
+    stamps: Stamps
+    forkable: bool = True

@@ -1,0 +1,22 @@
+"""Makes one reference pass over each stream."""
+
+from contextlib import suppress
+
+from torch.utils.data import IterableDataset
+
+from loaderlens.loaders.configure import configure
+from loaderlens.loaders.randomness import seed_globals
+from loaderlens.loaders.recorder_options import recorder_options
+from loaderlens.loaders.side_passes import reference_pass
+from loaderlens.runner.job import Job
+from loaderlens.runner.protocol import Beat
+
+
+def run(job: Job, global_seed: int, limits: dict[str, int]) -> None:
+    configured = configure(job.built, job.settings)
+    options = recorder_options(configured)
+    for name, loader in configured.loaders.items():
+        if isinstance(loader.dataset, IterableDataset) and name in limits:
+            seed_globals(global_seed)
+            with suppress(Exception):  # some streams work only in a worker; they have no reference
+                job.send(reference_pass(name, loader, options, limits[name], lambda _: job.send(Beat())))

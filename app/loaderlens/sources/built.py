@@ -1,0 +1,16 @@
+"""A source once its code has run."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass
+class Built:
+    value: Any  # a dataset, a DataLoader, or a dict of them
+    name: str  # names the loader when `value` is not a dict
+    names: dict[str, Any] = field(default_factory=dict)  # where `sampler`, `collate` and `tokenizer` look
+    names_prefix: str = ""  # how the script reaches one of those names
+    defaults: dict[str, Any] = field(default_factory=dict)  # settings for a bare dataset
+    definitions: str = ""  # top-level code that the script needs
+    opening: list[str] = field(default_factory=list)  # lines of the script that leave `value` in `source`
+    facts: dict[str, Any] = field(default_factory=dict)  # JSON values, passed on to Trace.facts

@@ -1,0 +1,47 @@
+"""The demos, read without importing them.
+
+A demo is an ordinary user file. Its docstring's first line is its title, `SETTINGS` holds its defaults,
+and the parameters of `make_dataset` are the settings that shape its data.
+"""
+
+import ast
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from loaderlens.errors import SourceError
+from loaderlens.resources import resource_folder
+
+
+@dataclass(frozen=True)
+class Demo:
+    path: Path
+    title: str
+    settings: dict[str, Any]
+    options: dict[str, Any]
+
+
+def _read(path: Path) -> Demo:
+    tree = ast.parse(path.read_text(encoding="utf-8"))
+    settings, options = {}, {}
+    for node in tree.body:
+        if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == "SETTINGS":
+            settings = ast.literal_eval(node.value)
+        elif isinstance(node, ast.FunctionDef) and node.name == "make_dataset":
+            options = {
+                arg.arg: ast.literal_eval(value) for arg, value in zip(node.args.args, node.args.defaults)
+            }
+    title = (ast.get_docstring(tree) or path.stem).partition("\n")[0].rstrip(".")
+    return Demo(path, title, settings, options)
+
+
+@cache
+def demos() -> dict[str, Demo]:
+    return {path.stem: _read(path) for path in sorted(resource_folder("demo_datasets").glob("*.py"))}
+
+
+def demo(name: str) -> Demo:
+    if name not in demos():
+        raise SourceError(f"There is no demo {name[:60]!r}. The demos are: {', '.join(demos())}.")
+    return demos()[name]

@@ -1,0 +1,42 @@
+"""What SOURCE names. Parsing it runs none of the user's code."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from loaderlens.errors import SourceError
+from loaderlens.sources.demos import demo
+
+
+@dataclass(frozen=True)
+class Source:
+    kind: Literal["demo", "python", "data", "saved"]
+    path: Path
+    name: str | None = None  # in a Python file
+
+    @classmethod
+    def parse(cls, text: str) -> "Source":
+        text = text.strip().strip("\"'")  # as a file manager copies a path
+        if text.startswith("demo:"):
+            return cls("demo", demo(text.removeprefix("demo:")).path)
+        file, _, name = text.rpartition(":")
+        if not file.lower().endswith(".py"):
+            file, name = text, ""
+        try:
+            path = Path(file).expanduser().absolute()
+            found = bool(file) and path.exists()
+        except (OSError, RuntimeError, ValueError):  # not a name that a file could have
+            found = False
+        if not found:
+            raise SourceError(f"There is no file or folder {file[:300]!r}. For a demo, write demo:toy.")
+        suffix = path.suffix.lower() if path.is_file() else ""
+        if suffix == ".py":
+            return cls("python", path, name or None)
+        return cls("saved" if suffix == ".lens" else "data", path)
+
+    @property
+    def title(self) -> str:
+        """Names the source without telling where it is on this machine."""
+        if self.kind == "demo":
+            return f"demo:{self.path.stem}"
+        return f"{self.path.name}:{self.name}" if self.name else self.path.name

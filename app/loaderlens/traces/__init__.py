@@ -1,0 +1,1 @@
+"""What a run delivered. Nothing here imports torch."""

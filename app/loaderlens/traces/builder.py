@@ -1,0 +1,92 @@
+"""Folds the recorder's messages into a Trace."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from loaderlens.traces.batches import Batches, BatchRecord
+from loaderlens.traces.identity import identify
+from loaderlens.traces.messages import (
+    Delivered,
+    Extras,
+    Failure,
+    LoaderInfo,
+    Message,
+    PassEnded,
+    PassStarted,
+    Reference,
+)
+from loaderlens.traces.model import Epoch, LoaderTrace, Pass, Trace
+from loaderlens.traces.role import assign_role
+
+RECORDS_PER_BLOCK = 256
+
+
+@dataclass
+class _GrowingPass:
+    state: Pass
+    blocks: list[Batches] = field(default_factory=list)
+    records: list[BatchRecord] = field(default_factory=list)
+
+    def add(self, batches: BatchRecord | Batches) -> None:
+        if isinstance(batches, Batches):
+            self.pack()
+            self.blocks.append(batches)
+        else:
+            self.records.append(batches)
+            if len(self.records) >= RECORDS_PER_BLOCK:
+                self.pack()
+
+    def pack(self) -> list[Batches]:
+        if self.records:
+            self.blocks.append(Batches.of_records(self.records, self.state.rank))
+            self.records = []
+        return self.blocks
+
+
+class TraceBuilder:
+    """`build` may be called at any time, for the run so far."""
+
+    def __init__(self, source: str, settings: dict[str, Any], world_size: int = 1) -> None:
+        self.blank = Trace(source, settings, [], world_size)
+        self.infos: dict[str, dict[int, LoaderInfo]] = defaultdict(dict)
+        self._passes: dict[str, dict[int, dict[int, _GrowingPass]]] = defaultdict(dict)
+        self._references: dict[str, list[Reference]] = defaultdict(list)
+        self._extras: dict[str, Batches] = {}
+
+    def add(self, rank: int, message: Message) -> None:
+        match message:
+            case Delivered(loader, number, batches):
+                self._passes[loader][number][rank].add(batches)
+            case LoaderInfo():
+                self.infos[message.name][rank] = message
+            case PassStarted(loader, number, declared_batches):
+                self._passes[loader].setdefault(number, {})[rank] = _GrowingPass(Pass(rank, declared_batches))
+            case PassEnded(loader, number, status, facts):
+                growing = self._passes[loader][number][rank]
+                growing.state = replace(growing.state, status=status, facts=facts)
+            case Extras(loader, batches):
+                self._extras[loader] = batches
+            case Reference():
+                self._references[message.loader].append(message)
+            case Failure():
+                # Later failures are echoes of the first, such as a rank that lost its peer.
+                self.blank.failure = self.blank.failure or replace(message, rank=rank)
+
+    def build(self) -> Trace:
+        return replace(self.blank, loaders=[self._loader(name) for name in self.infos], memo={})
+
+    def _loader(self, name: str) -> LoaderTrace:
+        epochs = []
+        for number, by_rank in sorted(self._passes[name].items()):
+            growing = [by_rank[rank] for rank in sorted(by_rank)]
+            passes = [one.state for one in growing]
+            ended = sum(one.status == "complete" for one in passes)
+            batches = Batches.join([block for one in growing for block in one.pack()])
+            ranks = len(self.infos[name]) if self.blank.origin == "recording" else self.blank.world_size
+            epochs.append(Epoch(number, passes, batches, complete=ended == ranks))
+        loader = LoaderTrace(name, dict(self.infos[name]), epochs, extras=self._extras.get(name))
+        loader.main_field = self.blank.settings.get("pad_field")
+        identify(loader, self._references[name], by_field=bool(self.blank.settings.get("id")))
+        assign_role(loader, self.blank.settings.get("role"))
+        return loader

@@ -1,0 +1,21 @@
+"""How a stream's reference passes are made."""
+
+from loaderlens.settings import STREAM_BATCH_LIMIT
+from loaderlens.traces.model import Trace
+
+REFERENCE_SEEDS = (0, 1)
+"""Under one global seed, a random stream would look fixed, and its samples lost."""
+
+
+def reference_limits(trace: Trace) -> dict[str, int]:
+    """For each stream, the batches after which its reference pass gives up on reaching an end."""
+    limits = {}
+    for loader in trace.loaders:
+        if loader.info.stream and loader.epochs:
+            delivered = max(len(epoch.batches) for epoch in loader.epochs)
+            if loader.epochs[0].complete:
+                limits[loader.name] = max(STREAM_BATCH_LIMIT, 20 * delivered)
+            else:
+                # Workers that take turns have together read further than any one of them.
+                limits[loader.name] = delivered + loader.info.settings["num_workers"] * len(loader.ranks)
+    return limits

@@ -1,0 +1,144 @@
+"""An epoch in a sentence or two."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from loaderlens.analysis.causes import Cause, missing_causes, repeat_causes
+from loaderlens.analysis.coverage import coverage, never_delivered
+from loaderlens.analysis.memo import memoized
+from loaderlens.traces.batches import Flag
+from loaderlens.traces.model import Epoch, LoaderTrace
+from loaderlens.views.words import are, count, listed, percent
+
+EXPLANATIONS = {
+    "drop_last": "drop_last discards the short batch",
+    "drop_last in each worker": "every worker batches its own share, and drop_last discards each one's short batch",
+    "evening ranks": "DistributedSampler's drop_last leaves them out so that all ranks get equally many",
+    "filtered by collate": "they were loaded, but the collate function left them out",
+    "sampling with replacement": "the sampler draws with replacement, so some samples come again and others never",
+    "not drawn by the sampler": "the sampler never drew them",
+    "not yielded by the stream": "a single reader gets them from the stream, but no worker or rank did",
+    "filling ranks": "DistributedSampler repeats samples so that all ranks get equally many",
+    "stream not sharded by worker": "every worker reads its own copy of the stream",
+    "stream not sharded by rank": "every rank reads its own copy of the stream",
+    "ranks not sharded": "the ranks draw from the same samples",
+    "listed more than once": "the list of indices holds them more than once",
+    "repeated by the sampler": "the sampler drew them more than once",
+    "repeated by the stream": "the stream yielded them more than once",
+}
+
+
+class Summary(NamedTuple):
+    headline: str
+    detail: str
+    caveats: list[str]
+
+
+def cause_names(causes: list[Cause]) -> str:
+    return listed(
+        [cause.kind if len(causes) == 1 else f"{cause.kind} ({cause.samples:,})" for cause in causes]
+    )
+
+
+def expected_count(loader: LoaderTrace) -> int | None:
+    return loader.dataset_size if loader.expected is None else len(loader.expected)
+
+
+def _sizes_sentence(loader: LoaderTrace, epoch: Epoch) -> str:
+    sizes, ranks = epoch.batches.sizes, len(loader.ranks)
+    where = f" on {ranks} ranks" if ranks > 1 else ""
+    if not len(sizes):
+        return "No batches."
+    full, short = int(sizes.max()), sizes[sizes < sizes.max()]
+    if not len(short):
+        return f"{count(len(sizes), 'batch')} of {full:,}{where}."
+    if short.min() == short.max():
+        return f"{count(len(sizes), 'batch')}{where}: {len(sizes) - len(short):,} of {full:,} and {len(short):,} of {short[0]:,}."
+    return f"{count(len(sizes), 'batch')} of {short.min():,} to {full:,}{where}."
+
+
+def coverage_sentence(loader: LoaderTrace, epoch: Epoch) -> str:
+    seen, total = coverage(loader, epoch), expected_count(loader)
+    parts = []
+    if seen.missing and total:
+        parts.append(
+            f"{seen.missing:,} of {count(total, 'sample')} ({percent(seen.missing / total)}) {are(seen.missing)} dropped"
+        )
+    if seen.repeated_ids is not None and len(seen.repeated_ids):
+        repeated = len(seen.repeated_ids)
+        parts.append(f"{f'{repeated:,}' if parts else count(repeated, 'sample')} {are(repeated)} repeated")
+    if parts:
+        return f"{' and '.join(parts)}."
+    if seen.missing == 0:
+        return "Every sample arrives once."
+    return f"{count(seen.delivered, 'sample')} delivered{'' if epoch.complete else ' so far'}."
+
+
+def _arithmetic(loader: LoaderTrace, epoch: Epoch) -> str:
+    """45 = 5 × 8 + 5, where that is the whole story."""
+    sampler = loader.info.sampler
+    size, total = sampler.get("batch_size"), sampler.get("length") or expected_count(loader)
+    if not (size and total and epoch.complete) or len(loader.ranks) > 1:
+        return ""
+    full, rest = divmod(total, size)
+    kept = total - rest if sampler.get("drop_last") else total
+    if coverage(loader, epoch).delivered != kept or len(epoch.batches) != -(-kept // size):
+        return ""
+    sum_ = f"{total:,} = {full:,} × {size:,}"
+    if not rest:
+        return f"{sum_}, so every batch is full."
+    return f"{sum_} + {rest:,}" + (
+        ", and" if sampler.get("drop_last") else f", so the last batch has {rest:,}."
+    )
+
+
+def _detail(loader: LoaderTrace, epoch: Epoch) -> str:
+    kinds = dict.fromkeys(
+        cause.kind for cause in (*missing_causes(loader, epoch), *repeat_causes(loader, epoch))
+    )
+    arithmetic, sentences = _arithmetic(loader, epoch), [f"{EXPLANATIONS[kind]}." for kind in kinds]
+    if arithmetic.endswith("and"):
+        arithmetic += f" {EXPLANATIONS['drop_last']}."
+        sentences = [sentence for sentence in sentences if not arithmetic.endswith(sentence)]
+    sentences = [s if s.startswith("drop_last") else s[0].upper() + s[1:] for s in sentences]
+    missing, never = coverage(loader, epoch).missing, never_delivered(loader)
+    if missing and never is not None and sum(one.complete for one in loader.epochs) > 1:
+        if len(never) == missing:
+            sentences.append(
+                "The same samples are lost in every epoch."
+                if missing > 1
+                else "The same sample is lost in every epoch."
+            )
+        else:
+            sentences.append("Which ones are lost changes from epoch to epoch.")
+    return " ".join(filter(None, [arithmetic, *sentences]))
+
+
+def _caveats(loader: LoaderTrace, epoch: Epoch) -> list[str]:
+    caveats = [loader.identity_note, *dict.fromkeys(one.facts.get("caveat") for one in epoch.passes)]
+    if not epoch.complete:
+        limit = next((one.facts["limit"] for one in epoch.passes if one.facts.get("limit")), None)
+        status = next((one.status for one in epoch.passes if one.status != "complete"), "cut short")
+        how = f"stopped after {count(limit, 'batch')} (max_batches)" if limit else status
+        caveats.append(f"This epoch is partial: it was {how}, so what is missing cannot be known.")
+    if loader.identity == "unknown" and loader.dataset_size is not None:
+        caveats.append(f"A single reader of the stream gets {count(loader.dataset_size, 'sample')}.")
+    if any(one.facts.get("order_only") for one in epoch.passes):
+        caveats.append(
+            "Only the sampler ran: labels, shapes, workers and anything a collate drops are not known."
+        )
+    if unmatched := int(np.count_nonzero(epoch.batches.flags & Flag.ROWS_UNMATCHED)):
+        caveats.append(
+            f"In {count(unmatched, 'batch')} the collate changed the samples too much to find their rows, "
+            "so they are shown in the sampler's order."
+        )
+    if unreached := loader.info.facts.get("unreached_by_seed"):
+        caveats.append(f"seed does not reach {listed(unreached)}.")
+    return [caveat for caveat in caveats if caveat]
+
+
+@memoized
+def summarise(loader: LoaderTrace, epoch: Epoch) -> Summary:
+    headline = f"{_sizes_sentence(loader, epoch)} {coverage_sentence(loader, epoch)}"
+    return Summary(headline, _detail(loader, epoch), _caveats(loader, epoch))

@@ -1,0 +1,37 @@
+"""Sentences.
+
+Token IDs of uneven length. Label 1 marks a question.
+"""
+
+import random
+
+import torch
+from torch.utils.data import Dataset
+
+SETTINGS = {"batch_size": 8, "shuffle": True, "collate": "pad", "seed": 11}
+
+NOUNS = ["cat", "dog", "bird", "fox", "child", "robot", "river", "moon"]
+VERBS = ["sees", "finds", "likes", "hears", "draws"]
+LINKS = ["and", "near", "with", "under"]
+
+
+class Sentences(Dataset[dict[str, torch.Tensor | int]]):
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self.vocabulary = ["<pad>", ".", "?", "the", *NOUNS, *VERBS, *LINKS]
+
+    def __len__(self) -> int:
+        return self.size
+
+    def __getitem__(self, index: int) -> dict[str, torch.Tensor | int]:
+        draw = random.Random(index)  # the same sentence in every epoch
+        words = ["the", draw.choice(NOUNS), draw.choice(VERBS), draw.choice(NOUNS)][: draw.randint(3, 4)]
+        while len(words) < 15 and draw.random() < 0.6:
+            words += [draw.choice(LINKS), "the", draw.choice(NOUNS)]
+        question = draw.randrange(2)
+        words.append(".?"[question])
+        return {"tokens": torch.tensor([self.vocabulary.index(word) for word in words]), "label": question}
+
+
+def make_dataset(size: int = 64) -> Sentences:
+    return Sentences(size)

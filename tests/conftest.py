@@ -1,0 +1,57 @@
+import itertools
+import textwrap
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from loaderlens.runner.pool import Pool
+from loaderlens.settings import Settings
+from loaderlens.sources.source import Source
+from loaderlens.views.document import trace_document
+
+pytest_plugins = ["support.app_fixtures"]
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+PRELUDE = """\
+import os, random, sys, time
+import numpy as np
+import torch
+import torch.distributed as dist
+from torch.nn.utils.rnn import pad_sequence
+from torch.utils.data import *
+"""
+_file_numbers = itertools.count()
+
+
+@pytest.fixture(scope="session")
+def pool():
+    with Pool() as pool:
+        yield pool
+
+
+@pytest.fixture
+def user_file(tmp_path):
+    """Writes a user's Python file, with the usual imports, and returns its path."""
+
+    def write(code, name=None):
+        path = tmp_path / (name or f"data{next(_file_numbers)}.py")
+        path.write_text(PRELUDE + textwrap.dedent(code))
+        return path
+
+    return write
+
+
+@pytest.fixture(scope="session")
+def run(pool):
+    """run(source, **settings) gives the Trace."""
+    return lambda source, **given: pool.trace(Source.parse(str(source)), Settings.parse(given))
+
+
+@pytest.fixture(scope="session")
+def epochs(run):
+    """epochs(source, **settings) gives the first loader's epochs, as the JSON has them."""
+    return lambda source, **given: trace_document(run(source, **given))["loaders"][0]["epochs"]

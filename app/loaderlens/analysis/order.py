@@ -1,0 +1,115 @@
+"""How two orders of the same samples differ."""
+
+from dataclasses import dataclass
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from loaderlens.traces.batches import UNKNOWN, Array
+from loaderlens.traces.model import Epoch, LoaderTrace
+
+SCATTER_POINTS = 3000
+
+
+@dataclass(frozen=True)
+class Side:
+    """One epoch of a loader: one rank's batches, or with no rank, all of them, rank after rank."""
+
+    loader: LoaderTrace
+    epoch: Epoch
+    rank: int | None = None
+
+    @property
+    def batches(self) -> range:
+        return (
+            range(len(self.epoch.batches)) if self.rank is None else self.epoch.batches.rank_range(self.rank)
+        )
+
+    @property
+    def offsets(self) -> Array:
+        return self.epoch.batches.offsets[self.batches.start : self.batches.stop + 1]
+
+    @property
+    def ids(self) -> Array:
+        return self.epoch.batches.ids[self.offsets[0] : self.offsets[-1]]
+
+    def place(self, positions: Array) -> tuple[Array, Array]:
+        """The batch and slot of each position in `ids`."""
+        offsets = self.offsets - self.offsets[0]
+        batch = np.searchsorted(offsets, positions, side="right") - 1
+        return batch, positions - offsets[batch]
+
+
+@dataclass(frozen=True)
+class Difference:
+    """A sample that comes more than once is judged by its first place."""
+
+    samples: int  # in either order
+    shared: int
+    moved: int  # to another batch or slot, or into or out of the epoch
+    changed_batch: int  # among the shared
+    first: tuple[int, int] | None  # the batch and slot at which the orders first differ
+    only_first: int
+    only_second: int
+    points: Array  # (position in the first, position in the second) of the shared samples, or a part of them
+
+
+def comparable_ids(first: Side, second: Side) -> Array:
+    """The second side's IDs in the first's numbering, as each run numbers text keys by arrival."""
+    if first.loader.keys is None or second.loader.keys is None:
+        return second.ids
+    numbers = {key: number for number, key in enumerate(first.loader.keys)}
+    return np.array([numbers.setdefault(key, len(numbers)) for key in second.loader.keys])[second.ids]
+
+
+def _first_positions(ids: Array, size: int) -> Array:
+    positions = np.full(size, UNKNOWN)
+    positions[ids[::-1]] = np.arange(len(ids))[::-1]
+    return positions
+
+
+def _first_difference(first: Side, second: Side, other_ids: Array) -> tuple[int, int] | None:
+    ours, theirs = first.offsets - first.offsets[0], second.offsets - second.offsets[0]
+    samples, batches = min(len(first.ids), len(other_ids)), min(len(ours), len(theirs))
+    places = []
+    if len(wrong := np.flatnonzero(first.ids[:samples] != other_ids[:samples])):
+        places.append(tuple(int(part[0]) for part in first.place(wrong[:1])))
+    if len(cut := np.flatnonzero(ours[:batches] != theirs[:batches])):
+        batch = int(cut[0]) - 1
+        places.append((batch, int(min(ours[batch + 1], theirs[batch + 1]) - ours[batch])))
+    elif len(ours) != len(theirs):
+        places.append((batches - 1, 0))
+    return (min(places)[0], min(places)[1]) if places else None
+
+
+def difference(first: Side, second: Side) -> Difference:
+    """For sides whose IDs are all known."""
+    by_epoch = first.epoch.memo.setdefault(difference, WeakKeyDictionary())
+    known: dict[tuple[int | None, int | None], Difference] = by_epoch.setdefault(second.epoch, {})
+    if (first.rank, second.rank) not in known:
+        known[first.rank, second.rank] = _difference(first, second)
+    return known[first.rank, second.rank]
+
+
+def _difference(first: Side, second: Side) -> Difference:
+    other_ids = comparable_ids(first, second)
+    both = np.concatenate([first.ids, other_ids])
+    if both.max(initial=0) > 4 * len(both):
+        both = np.unique(both, return_inverse=True)[1]
+    size = int(both.max(initial=0)) + 1
+    here, there = (_first_positions(ids, size) for ids in np.split(both, [len(first.ids)]))
+    shared = (here != UNKNOWN) & (there != UNKNOWN)
+    only_first, only_second = (int(np.count_nonzero((one != UNKNOWN) & ~shared)) for one in (here, there))
+    (batch, slot), (other_batch, other_slot) = first.place(here[shared]), second.place(there[shared])
+    moved = int(np.count_nonzero((batch != other_batch) | (slot != other_slot)))
+    step = -(-len(batch) // SCATTER_POINTS) or 1
+    return Difference(
+        samples=len(batch) + only_first + only_second,
+        shared=len(batch),
+        moved=moved + only_first + only_second,
+        changed_batch=int(np.count_nonzero(batch != other_batch)),
+        first=_first_difference(first, second, other_ids),
+        only_first=only_first,
+        only_second=only_second,
+        points=np.stack([here[shared][::step], there[shared][::step]], axis=1),
+    )

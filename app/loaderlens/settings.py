@@ -48,6 +48,7 @@ class Settings(BaseModel):
     pin_memory: bool | None = _setting("Put batches in page-locked memory.")
     in_order: bool | None = _setting("Deliver batches in the sampler's order, not as they finish.")
     start_method: Literal["fork", "spawn", "forkserver"] | None = _setting("How workers are started.")
+    worker_init_fn: str | None = _setting("A function in the source's file that each worker calls first.")
     sampler: str | None = _setting(f"{', '.join(SAMPLERS)}, or a name in the source's file.")
     sampler_drop_last: bool | None = _setting("DistributedSampler drops samples, not repeats, to even ranks.")
     token_budget: int | None = _setting("Slots per batch for sampler=budget.", ge=1, le=10**9)

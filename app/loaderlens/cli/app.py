@@ -6,6 +6,7 @@ import typer
 
 from loaderlens.cli.check import check
 from loaderlens.cli.options import with_settings
+from loaderlens.cli.serve import serve
 from loaderlens.cli.trace import trace
 from loaderlens.errors import LoaderLensError, SettingError
 
@@ -14,6 +15,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command()(serve)
 app.command()(with_settings(trace))
 app.command()(with_settings(check))
 

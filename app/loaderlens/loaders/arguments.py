@@ -34,7 +34,7 @@ PLAIN_ARGUMENTS = {
 }
 LOADER_SETTINGS = (
     *("batch_size", "shuffle", "drop_last", "num_workers", "pin_memory", "in_order", "collate"),
-    *("sampler", "sampler_drop_last", "token_budget", *NEED_WORKERS),
+    *("sampler", "sampler_drop_last", "token_budget", "worker_init_fn", *NEED_WORKERS),
 )
 
 
@@ -150,7 +150,9 @@ def apply_batching(recipe: Recipe, arguments: dict[str, str], settings: Settings
         arguments["collate_fn"] = collate_code(recipe, settings)
 
 
-def apply_workers(arguments: dict[str, str], settings: Settings) -> None:
+def apply_workers(recipe: Recipe, arguments: dict[str, str], settings: Settings) -> None:
+    if settings.worker_init_fn:
+        arguments["worker_init_fn"] = recipe.users_name("worker_init_fn", settings.worker_init_fn, [])[1]
     for name, value in settings.given("num_workers", "pin_memory", "in_order", *NEED_WORKERS).items():
         arguments[NEED_WORKERS.get(name, name)] = repr(value)
     if settings.start_method and settings.start_method not in multiprocessing.get_all_start_methods():

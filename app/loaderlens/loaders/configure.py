@@ -122,7 +122,7 @@ def _adopt_loader(recipe: Recipe, code: str, settings: Settings) -> None:
 def _make_loader(recipe: Recipe, arguments: dict[str, str], settings: Settings, asked: Settings) -> None:
     apply_order(recipe, arguments, settings)
     apply_batching(recipe, arguments, settings, asked)
-    apply_workers(arguments, settings)
+    apply_workers(recipe, arguments, settings)
     names = [
         *(name for name in ARGUMENT_ORDER if name in arguments),
         *sorted(set(arguments) - set(ARGUMENT_ORDER)),

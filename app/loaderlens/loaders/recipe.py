@@ -53,9 +53,8 @@ class Recipe:
     def users_name(self, setting: str, name: str, built_in: list[str]) -> tuple[Any, str]:
         """An object of the source's file, and the code that reaches it."""
         if not name.isidentifier() or name not in self.built.names:
-            raise SettingError(
-                setting, f"{name!r} is not a name in the source's file, nor one of: {', '.join(built_in)}."
-            )
+            others = f", nor one of: {', '.join(built_in)}" if built_in else ""
+            raise SettingError(setting, f"{name!r} is not a name in the source's file{others}.")
         if not self.built.names_prefix:
             self._namespace[name] = self.built.names[name]
         return self.built.names[name], self.built.names_prefix + name

@@ -10,15 +10,13 @@ from typing import Any
 import numpy as np
 
 from loaderlens.recorder.fields import as_array, named_parts
-from loaderlens.traces.batches import Array, Padding
+from loaderlens.traces.batches import TOKENS, Array, Padding
 
 MAX_IMAGE_SIDE = 96
 MAX_SEQUENCE = 8192
 MAX_TEXT = 2000
 MAX_DEPTH = 4
 OBJECT_BYTES = 400  # what a small array or dict costs in Python, beyond its values
-TOKENS = "<tokens>"
-"""The entry that holds `[token ID, text]` pairs for the batch's integer fields."""
 
 
 class ContentKeeper:

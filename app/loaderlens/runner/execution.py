@@ -94,8 +94,10 @@ class Execution:
         if self._host is None:
             self._host = hosts.borrow((run.source, *build_options(run.source, run.settings).items()))
             self._held.callback(hosts.give_back, self._host)
-            self._wait_for(self._host.lock.acquire)
-            self._held.callback(self._host.lock.release)
+            # A sampler alone reads none of the host's files, so it can go beside the run that it looks ahead of.
+            if not (run.settings.order_only and self._host.is_ready()):
+                self._wait_for(self._host.lock.acquire)
+                self._held.callback(self._host.lock.release)
         host = self._host
         if not host.is_ready():
             host.close()

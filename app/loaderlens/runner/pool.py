@@ -6,12 +6,13 @@ import shutil
 import sys
 import tempfile
 import threading
+import uuid
 from collections import OrderedDict
 from collections.abc import Hashable
 from typing import Any
 
 from loaderlens.runner.execution import Execution
-from loaderlens.runner.handle import Handle
+from loaderlens.runner.handle import AgentLost, Handle
 from loaderlens.runner.hosts import Hosts
 from loaderlens.runner.nursery import Nursery
 from loaderlens.runner.protocol import Work
@@ -26,10 +27,22 @@ MAX_CACHED_RUNS = 128
 MAX_CACHED_BYTES = 512 * 2**20
 
 
-class Pool:
-    """With `warm`, spare processes stand ready for the next run. Without `forks`, each run gets a new interpreter."""
+def _can_serve(run: Run, client: str, again: bool) -> bool:
+    if not run.done:
+        return run.wanted
+    if run.given_up or again:
+        return False
+    # Whoever waited for a run gets it as it ended, or a failing one would start again for ever.
+    return run.is_wanted_by(client) or not (run.error or is_stale(run.stamps))
 
-    def __init__(self, warm: bool = True, forks: bool = sys.platform == "linux") -> None:
+
+class Pool:
+    """With `warm`, spare processes stand ready for the next run; with `lazy`, only once there has been one.
+
+    Without `forks`, each run gets a new interpreter.
+    """
+
+    def __init__(self, warm: bool = True, forks: bool = sys.platform == "linux", lazy: bool = False) -> None:
         self.warm, self.forks = warm, forks
         self.scratch = tempfile.mkdtemp(prefix="loaderlens-")
         self.hosts = Hosts()
@@ -39,16 +52,20 @@ class Pool:
         self._lock = threading.Lock()
         self._root_lock = threading.Lock()
         self._closed = False
-        self._root = Handle.spawn(self.scratch, warm) if forks else None
+        self._root = Handle.spawn(self.scratch, warm) if forks and not lazy else None
         self.nursery = Nursery(self._new_agent, warm)
-        threading.Thread(target=self.nursery.refill, daemon=True).start()
+        if not lazy:
+            threading.Thread(target=self.nursery.refill, daemon=True).start()
 
     def _new_agent(self) -> Handle:
-        if self._root is None:
-            return Handle.spawn(self.scratch, self.warm)
         with self._root_lock:
-            if not self._root.is_alive() and not self._closed:
-                self._root.end()
+            if self._closed:
+                raise AgentLost
+            if not self.forks:
+                return Handle.spawn(self.scratch, self.warm)
+            if self._root is None or not self._root.is_alive():
+                if self._root:
+                    self._root.end()
                 self._root = Handle.spawn(self.scratch, self.warm)
         return self._root.fork()
 
@@ -67,7 +84,7 @@ class Pool:
         key = (source, settings, task, repr(arguments))
         with self._lock:
             run = self._runs.get(key)
-            if run and (run.error or again or is_stale(run.stamps) if run.done else not run.wanted):
+            if run and not _can_serve(run, client, again):
                 run = None
             if run is None:
                 run = self._runs[key] = Run(source, Work(task, settings, arguments))
@@ -81,7 +98,7 @@ class Pool:
         return run
 
     def trace(self, source: Source, settings: Settings) -> Trace:
-        return self.start(source, settings, "caller", math.inf).result()
+        return self.start(source, settings, uuid.uuid4().hex, math.inf).result()
 
     def trim(self) -> None:
         """Forget the oldest finished runs beyond the cache's bounds. The newest two always stay."""
@@ -93,10 +110,14 @@ class Pool:
                 if age >= 2 and (age >= MAX_CACHED_RUNS or total > MAX_CACHED_BYTES):
                     del self._runs[key]
 
-    def close(self) -> None:
-        self._closed = True
+    def stop_runs(self) -> None:
         for run in list(self._runs.values()):
             run.stop()
+
+    def close(self) -> None:
+        with self._root_lock:
+            self._closed = True
+        self.stop_runs()
         if self._root:
             self._root.end()
         self.nursery.close()

@@ -90,6 +90,10 @@ class Run:
         return trace
 
     @property
+    def failure_kind(self) -> str | None:
+        return self._trace.failure.kind if self._trace and self._trace.failure else None
+
+    @property
     def has_loaders(self) -> bool:
         return bool(self._declared)
 

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any, NoReturn
 
 import numpy as np
@@ -80,7 +80,7 @@ def build_demo(source: Source, settings: Settings) -> Built:
         defaults=spec.settings,
         definitions="\n".join(code),
         opening=[f"source = make_dataset({arguments})"],
-        facts={"options": options},
+        facts={"options": options, "names": _usable_names(module)},
     )
 
 
@@ -104,7 +104,7 @@ def build_python_file(source: Source) -> Built:
             "spec.loader.exec_module(module)",
             f"source = {code}",
         ],
-        facts={"choices": choices},
+        facts={"choices": choices, "names": _usable_names(module)},
     )
 
 
@@ -157,6 +157,27 @@ def _choices(module: ModuleType) -> dict[str, str]:
         elif own and inspect.isfunction(value) and name != "main" and _takes_no_arguments(value):
             choices[name] = "function"
     return choices
+
+
+def _usable_names(module: ModuleType) -> dict[str, list[str]]:
+    """Names to offer for the settings that take one. Any other name can still be given."""
+    names: dict[str, list[str]] = {"sampler": [], "collate": [], "worker_init_fn": []}
+    for name, value in vars(module).items():
+        own = getattr(value, "__module__", None) == module.__name__
+        parameter = value.__code__.co_varnames[:1] if own and inspect.isfunction(value) else ()
+        if isinstance(value, Sampler) or (
+            own and ("sampler" in name.lower() or Sampler in getattr(value, "__mro__", ()))
+        ):
+            names["sampler"].append(name)
+        elif parameter and "worker" in f"{name} {parameter[0]}".lower():
+            names["worker_init_fn"].append(name)
+        elif (parameter and parameter[0] in ("batch", "samples", "examples")) or (
+            "collat" in name.lower()
+            and callable(value)
+            and (own or not isinstance(value, (type, FunctionType)))
+        ):
+            names["collate"].append(name)
+    return names
 
 
 def _listed(source: Source, choices: dict[str, str]) -> str:

@@ -15,6 +15,9 @@ Array: TypeAlias = NDArray[Any]
 UNKNOWN = -1
 """Stands for an ID or an extent that is not known, and for the worker of a loader without workers."""
 
+TOKENS = "<tokens>"
+"""The entry of a batch's contents that holds `[token ID, text]` pairs for its integer fields."""
+
 START, SIZE, FULL = range(3)
 """Axis 1 of an extents array: where a sample starts in its row, its size there, and its size before a cut."""
 

@@ -1,0 +1,153 @@
+"""The controls beside a page, made from the Settings model."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, get_args
+
+from loaderlens.settings import COLLATES, PAD_OPTIONS, SAMPLERS, Settings
+from loaderlens.views.scene import Scene, query_value
+
+LOADER = ("batch_size", "shuffle", "drop_last", "num_workers", "seed", "epochs", "collate")
+ORDER = ("sampler", "token_budget", "ranks", "sampler_drop_last", "set_epoch", "seeding")
+WORKERS = (
+    "persistent_workers",
+    "prefetch_factor",
+    "pin_memory",
+    "in_order",
+    "start_method",
+    "worker_init_fn",
+)
+FIELDS = ("label", "id", "group", "role", "pad_field", "pad_value", "tokenizer")
+LIMITS = ("max_batches", "order_only", "timeout", "memory_limit")
+SLIDERS = {"batch_size": 64, "size": 200, "buffer_size": 200}
+ON_BY_DEFAULT = ("set_epoch", "batch_first", "in_order")
+CLEARS = {"sampler": ("shuffle", "token_budget"), "collate": (*PAD_OPTIONS, "pad_value")}
+"""Settings that belong to the old choice, and would be refused with the new one."""
+
+
+@dataclass
+class Control:
+    name: str  # in the query
+    label: str
+    kind: str  # "switch", "number", "choice" or "text"
+    value: str
+    given: bool = False
+    help: str = ""
+    options: dict[str, str] = field(default_factory=dict)  # for text, only suggestions
+    least: float | None = None
+    step: str = "1"
+    slider_end: int | None = None
+    clears: str = ""
+    locked: bool = False
+
+
+@dataclass
+class Group:
+    title: str
+    controls: list[Control]
+    folded: bool = False
+
+
+def setting_control(name: str, value: Any, given: bool, options: Mapping[str, str] | None = None) -> Control:
+    info = Settings.model_fields[name]
+    kinds = get_args(info.annotation)
+    control = Control(
+        name, name, "text", "" if value is None else query_value(value), given, info.description or ""
+    )
+    control.clears = " ".join(CLEARS.get(name, ()))
+    if bool in kinds:
+        control.kind, control.value = "switch", query_value(name in ON_BY_DEFAULT if value is None else value)
+    elif int in kinds or float in kinds:
+        control.kind, control.step = "number", "any" if float in kinds else "1"
+        control.least = next((rule.ge for rule in info.metadata if getattr(rule, "ge", -1) >= 0), None)
+        if name in SLIDERS and isinstance(value, int):
+            control.slider_end = SLIDERS[name] if value <= SLIDERS[name] else 10 ** len(str(value - 1))
+    elif options is not None or get_args(kinds[0]):
+        control.kind = "choice"
+        control.options = {"": "auto", **(options or {one: one for one in get_args(kinds[0])})}
+        control.options.setdefault(control.value, control.value)
+    return control
+
+
+def _options(scene: Scene, name: str) -> dict[str, str] | None:
+    own = scene.trace.facts.get("names", {}).get(name, [])
+    if name in ("sampler", "collate", "worker_init_fn"):
+        return {**{"sampler": SAMPLERS, "collate": COLLATES}.get(name, {}), **{one: one for one in own}}
+    if name in ("label", "text") and (columns := scene.trace.facts.get("columns")):
+        return {column: column for column in columns}
+    if name in ("label", "id", "group"):
+        return {one: one for one in scene.loader.fields.get("names", [])}
+    if name == "pad_field":
+        layouts = scene.epoch.batches.layouts[:1]
+        return {one.name: one.name for layout in layouts for one in layout.fields if one.shape}
+    return None
+
+
+def scene_control(scene: Scene, name: str) -> Control:
+    value, given = scene.in_effect.get(name), name in scene.query
+    if name in ("label", "role") and not given and value is None:
+        control = setting_control(name, None, False, _options(scene, name))
+        guess = scene.loader.fields["label"] if name == "label" else scene.loader.role
+        control.options[""] = f"guess: {guess or 'none'}"
+    elif (
+        name in ("sampler", "collate")
+        and not given
+        and value not in (*SAMPLERS, *COLLATES, *(_options(scene, name) or ()))
+    ):
+        control = setting_control(name, None, False, _options(scene, name))
+        control.options[""] = value or next(reversed(scene.loader.info.sampler["classes"]), "none")
+    else:
+        control = setting_control(name, value, given, _options(scene, name))
+    if name == "shuffle" and not given and scene.in_effect.get("sampler") not in (None, "distributed"):
+        control.value = "false"  # the sampler shuffles, and torch's own switch is off
+    control.locked = not scene.can_run
+    return control
+
+
+def _applies(scene: Scene, name: str) -> bool:
+    settings, stream = scene.in_effect, scene.loader.info.stream
+    if not scene.can_run:
+        return settings.get(name) is not None
+    rules = {
+        "token_budget": settings.get("sampler") == "budget",
+        "sampler_drop_last": "num_replicas" in scene.loader.info.sampler,
+        "seeding": scene.trace.facts.get("bare", False),
+        "id": stream,
+        "sampler": not stream,
+        "order_only": not stream,
+        "worker_init_fn": bool(_options(scene, "worker_init_fn")),
+    }
+    return name in scene.query or bool(rules.get(name, True))
+
+
+def control_groups(scene: Scene) -> list[Group]:
+    hidden = scene.query.get("hide", "").split(",")
+    data = [*scene.trace.facts.get("options", ()), *(("text",) if "columns" in scene.trace.facts else ())]
+    padding = ("pad_value", *PAD_OPTIONS) if scene.in_effect.get("collate") == "pad" else ()
+    on_padding_page = scene.page == "padding"
+    fields = [name for name in FIELDS if name not in padding]
+    layout = [
+        ("", dict.fromkeys(name for name in data if name in Settings.model_fields), False),
+        ("Loader", LOADER, False),
+        ("Pad collate", padding, not on_padding_page),
+        ("Sampler and ranks", ORDER, True),
+        ("Workers", WORKERS, True),
+        ("Fields", fields, True),
+        ("Limits", LIMITS, True),
+    ]
+    groups = []
+    for title, names, folded in layout:
+        controls = [
+            scene_control(scene, name) for name in names if name not in hidden and _applies(scene, name)
+        ]
+        if controls:
+            groups.append(Group(title, controls, folded and not any(control.given for control in controls)))
+    return groups
+
+
+def bare_groups(query: Mapping[str, str]) -> list[Group]:
+    """Controls for when there is no run to take values from: the usual ones, and whatever was given."""
+    names = dict.fromkeys(
+        [*LOADER[:-1], *(name for name in query if name in Settings.model_fields), "timeout"]
+    )
+    return [Group("Loader", [setting_control(name, query.get(name), name in query) for name in names])]

@@ -1,0 +1,1 @@
+"""One module per page. `view(scene)` gives the context of templates/pages/NAME.html."""

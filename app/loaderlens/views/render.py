@@ -1,0 +1,116 @@
+"""Turns a Scene into HTML. The app, exports and notebooks all draw through here."""
+
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from loaderlens.analysis.checks import findings
+from loaderlens.resources import resource_folder
+from loaderlens.views import words
+from loaderlens.views.controls import control_groups
+from loaderlens.views.failure import failure_view
+from loaderlens.views.scene import Scene, page_url
+
+PAGES = {
+    "batches": "Batches",
+    "compare": "Compare",
+    "padding": "Padding",
+    "coverage": "Coverage",
+    "checks": "Checks",
+    "workers": "Workers",
+    "data": "Data",
+    "sweep": "Many seeds",
+    "code": "This run as code",
+}
+PAGES = {name: title for name, title in PAGES.items() if find_spec(f"loaderlens.views.pages.{name}")}
+UNLISTED = {"sweep": "compare", "code": None}
+"""Pages that the navigation leaves out, each with the page that it marks for them."""
+
+
+@cache
+def environment() -> Environment:
+    env = Environment(
+        loader=FileSystemLoader(resource_folder("templates")),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+        undefined=StrictUndefined,
+    )
+    env.filters.update(
+        count=words.count,
+        percent=words.percent,
+        value=words.value_text,
+        field=words.field_text,
+        field_name=words.field_name,
+        listed=words.listed,
+        number="{:,}".format,
+    )
+    env.globals.update(page_url=page_url, stylesheets=[path.name for path in stylesheets()])
+    return env
+
+
+@cache
+def stylesheets() -> list[Any]:
+    """The theme and the base first, so that every other sheet can build on them."""
+    first = {"theme.css": 0, "base.css": 1}
+    return sorted(
+        (resource_folder("static") / "css").glob("*.css"), key=lambda path: (first.get(path.name, 2), path)
+    )
+
+
+def style_text() -> str:
+    return "".join(path.read_text(encoding="utf-8") for path in stylesheets())
+
+
+def compile_templates() -> None:
+    """Ahead of the first request, the first page's first."""
+    for name in ("run.html", "layout.html", "pages/batches.html", *environment().list_templates()):
+        environment().get_template(name)
+
+
+def render(template: str, **context: Any) -> str:
+    return environment().get_template(template).render(context)
+
+
+def page_module(page: str) -> Any:
+    return import_module(f"loaderlens.views.pages.{page}")
+
+
+def page_context(scene: Scene) -> dict[str, Any]:
+    failure = failure_view(scene) if scene.trace.failure else None
+    return {"scene": scene, "failure": failure, **page_module(scene.page).view(scene)}
+
+
+def render_body(scene: Scene) -> str:
+    """A page's own content, without the navigation and controls round it."""
+    return render(f"pages/{scene.page}.html", **page_context(scene))
+
+
+def navigation(scene: Scene) -> list[dict[str, Any]]:
+    alarms = 0 if scene.loading else sum(finding.severity != "note" for finding in findings(scene.trace))
+    return [
+        {
+            "title": title,
+            "href": scene.link(page) if page != scene.page else scene.link(),
+            "current": page == UNLISTED.get(scene.page, scene.page),
+            "alarms": alarms if page == "checks" else 0,
+        }
+        for page, title in PAGES.items()
+        if page not in UNLISTED and getattr(page_module(page), "is_offered", lambda _: True)(scene)
+    ]
+
+
+def render_page(scene: Scene, **context: Any) -> str:
+    return render(
+        "run.html",
+        title=PAGES[scene.page],
+        query=scene.query,
+        navigation=navigation(scene),
+        groups=control_groups(scene),
+        **page_context(scene),
+        **context,
+    )

@@ -1,0 +1,39 @@
+"""The ASGI application."""
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.staticfiles import StaticFiles
+from starlette.requests import ClientDisconnect
+from starlette.responses import Response
+from starlette.types import ASGIApp
+
+from loaderlens.errors import LoaderLensError
+from loaderlens.resources import resource_folder
+from loaderlens.web.guard import Guard
+from loaderlens.web.responses import error_json
+from loaderlens.web.routes import api, pages
+from loaderlens.web.state import State
+
+
+async def _refused(_: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):
+        first = error.errors()[0]
+        error = LoaderLensError(f"{'.'.join(map(str, first['loc']))}: {first['msg']}")
+    assert isinstance(error, LoaderLensError)
+    return error_json(error)
+
+
+async def _hung_up(_: Request, error: Exception) -> Response:
+    return Response(status_code=499)
+
+
+def create_app(state: State, token: str, port: int) -> ASGIApp:
+    app = FastAPI(title="LoaderLens", docs_url=None, redoc_url=None)  # those two pages load from a CDN
+    app.state.shared = state
+    app.add_exception_handler(LoaderLensError, _refused)
+    app.add_exception_handler(RequestValidationError, _refused)
+    app.add_exception_handler(ClientDisconnect, _hung_up)
+    app.mount("/static", StaticFiles(directory=resource_folder("static")))
+    for module in (api, pages):
+        app.include_router(module.router)
+    return Guard(app, token, port)

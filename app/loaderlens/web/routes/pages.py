@@ -1,0 +1,49 @@
+"""The pages that show a run."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from fastapi import APIRouter, Request
+from starlette.responses import Response
+
+from loaderlens.errors import SourceError
+from loaderlens.runner.run import Run
+from loaderlens.views.render import PAGES, page_module, render_page
+from loaderlens.views.scene import Scene, page_url, settings_in
+from loaderlens.web.runs import RequestRuns
+from loaderlens.web.serving import serve_page
+from loaderlens.web.state import AppState
+
+router = APIRouter(include_in_schema=False)
+
+
+def scene_of(page: str, query: dict[str, str], runs: RequestRuns) -> Scene:
+    trace = runs.trace(query["source"], settings_in(query))
+    if not any(loader.epochs for loader in trace.loaders):
+        raise SourceError(f"{trace.source} holds no pass over a DataLoader.")
+    return Scene(page, query, trace, runs)
+
+
+def _route(page: str) -> Callable[..., Awaitable[Response]]:
+    async def show(request: Request, state: AppState) -> Response:
+        query = state.query_of(request)
+
+        def draw(runs: RequestRuns) -> str:
+            return render_page(scene_of(page, query, runs), sources=runs.sources())
+
+        def draw_so_far(runs: RequestRuns, run: Run, progress: dict[str, Any]) -> str | None:
+            wanted = getattr(page_module(page), "SHOWS_RUNS_UNDER_WAY", False)
+            trace = runs.so_far(query["source"], run) if wanted else None
+            if trace is None:
+                return None
+            return render_page(
+                Scene(page, query, trace, runs, loading=True), sources=runs.sources(), progress=progress
+            )
+
+        return await serve_page(request, state, query, draw, draw_so_far)
+
+    return show
+
+
+for _page in PAGES:
+    router.add_api_route(page_url(_page, {}), _route(_page), name=_page)

@@ -1,0 +1,127 @@
+"""Gets runs for one request, waiting only so long, and lets go of those that its tab no longer wants."""
+
+import threading
+import time
+from collections import OrderedDict
+from dataclasses import dataclass, field
+from typing import Any
+
+from loaderlens.errors import LoaderLensError, SettingError
+from loaderlens.runner.pool import Pool
+from loaderlens.runner.run import LEASE_SECONDS, Run
+from loaderlens.settings import Settings
+from loaderlens.traces.foresight import with_order_ahead
+from loaderlens.traces.model import Trace
+from loaderlens.web.library import Library
+
+MAX_TABS = 256
+PASSING_FAILURES = ("stopped", "timeout", "crash", "memory")
+
+
+class Pending(Exception):
+    def __init__(self, run: Run) -> None:
+        self.run = run
+
+
+@dataclass
+class Tab:
+    """One client, and the runs that it is waiting for."""
+
+    name: str
+    turn: int = 0
+    wants: str = ""
+    runs: set[Run] = field(default_factory=set)
+    outdated: set[Run] = field(default_factory=set)
+
+    def release(self, runs: set[Run]) -> None:
+        for run in list(runs):
+            run.release(self.name)
+        runs.clear()
+
+
+class Tabs:
+    def __init__(self) -> None:
+        self._tabs: OrderedDict[str, Tab] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def get(self, name: str) -> Tab:
+        with self._lock:
+            tab = self._tabs.setdefault(name, Tab(name))
+            self._tabs.move_to_end(name)
+            if len(self._tabs) > MAX_TABS:
+                self._tabs.popitem(last=False)
+        return tab
+
+
+class RequestRuns:
+    """`retry` runs again what was stopped or crashed; `again` runs everything again."""
+
+    def __init__(
+        self,
+        pool: Pool,
+        library: Library,
+        tab: Tab,
+        patience: float,
+        retry: bool = False,
+        again: bool = False,
+    ) -> None:
+        self._pool, self._library, self._tab = pool, library, tab
+        self._deadline = time.monotonic() + patience
+        self._retry, self._again = retry, again
+
+    def can_run(self, source: str) -> bool:
+        return not isinstance(self._library.find(source), Trace)
+
+    def sources(self) -> dict[str, str]:
+        return self._library.titles()
+
+    def _start(self, key: str, settings: Settings, task: str, **arguments: Any) -> Run:
+        source, tab = self._library.find(key), self._tab
+        assert not isinstance(source, Trace)
+        run = self._pool.start(source, settings, tab.name, again=self._again, task=task, **arguments)
+        if (
+            self._retry
+            and run.done
+            and not run.is_wanted_by(tab.name)
+            and run.failure_kind in PASSING_FAILURES
+        ):
+            run = self._pool.start(source, settings, tab.name, again=True, task=task, **arguments)
+        tab.runs.add(run)
+        tab.outdated.discard(run)
+        tab.release(
+            tab.outdated
+        )  # only now, so that a dataset being built for the old run is kept for this one
+        return run
+
+    def _finished(self, run: Run) -> Run:
+        patience = max(self._deadline - time.monotonic(), 0)
+        if not run.done:
+            run.want(self._tab.name, patience + LEASE_SECONDS)
+        if not run.wait(patience):
+            raise Pending(run)
+        run.result()
+        return run
+
+    def trace(self, source: str, settings: Settings) -> Trace:
+        saved = self._library.find(source)
+        if not isinstance(saved, Trace):
+            return self._finished(self._start(source, settings, "trace")).result()
+        for name in settings.given():
+            raise SettingError(name, "a recording shows what happened, so its settings cannot be changed.")
+        return saved
+
+    def answers(self, source: str, settings: Settings, task: str, **arguments: Any) -> list[Any]:
+        return self._finished(self._start(source, settings, task, **arguments)).answers
+
+    def so_far(self, source: str, run: Run) -> Trace | None:
+        """What a run under way has delivered, with the order of the rest where the sampler can tell it."""
+        if not run.has_loaders or run.work.task != "trace":
+            return None
+        loaded = run.trace_so_far()
+        if run.has_streams or run.settings.order_only or run.settings.ranks:
+            return loaded
+        order = self._start(source, run.settings.replace(order_only=True), "trace")
+        try:
+            return with_order_ahead(loaded, order.result()) if order.wait(0.1) else loaded
+        except LoaderLensError:
+            return loaded

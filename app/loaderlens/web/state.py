@@ -1,0 +1,57 @@
+"""What the routes share."""
+
+import uuid
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from typing import Annotated, Any, TypeVar
+
+from fastapi import Depends, Request
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import ClientDisconnect
+
+from loaderlens.runner.pool import Pool
+from loaderlens.web.library import Library
+from loaderlens.web.runs import Pending, RequestRuns, Tab, Tabs
+
+POLL_SECONDS = 0.25
+Result = TypeVar("Result")
+
+
+@dataclass
+class State:
+    pool: Pool
+    library: Library = field(default_factory=Library)
+    tabs: Tabs = field(default_factory=Tabs)
+    lessons: dict[str, Any] = field(default_factory=dict)  # a teacher's own, by name
+    at_exit: ExitStack = field(default_factory=ExitStack)
+
+    def query_of(self, request: Request) -> dict[str, str]:
+        """The request's query, with the source always named by its key."""
+        query = {
+            name: value for name, value in request.query_params.items() if value or name.startswith("vs_")
+        }
+        return {"source": self.library.key(query.pop("source", None)), **query}
+
+    async def when_done(self, request: Request, make: Callable[[RequestRuns], Result]) -> Result:
+        """For clients that wait for the whole answer. Its runs end if they hang up."""
+        tab = Tab(uuid.uuid4().hex)
+        try:
+            while not await request.is_disconnected():
+                try:
+                    return await run_in_threadpool(
+                        make, RequestRuns(self.pool, self.library, tab, POLL_SECONDS, retry=True)
+                    )
+                except Pending:
+                    continue
+            raise ClientDisconnect
+        finally:
+            tab.release(tab.runs)
+
+
+async def _state(request: Request) -> State:
+    state: State = request.app.state.shared
+    return state
+
+
+AppState = Annotated[State, Depends(_state)]

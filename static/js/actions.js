@@ -1,0 +1,38 @@
+// Buttons with a data-action, and their keys.
+import { change, go, toast, wantedUrl } from "./navigate.js";
+import { currentUrl, stopRuns } from "./transport.js";
+
+async function copy(text, what) {
+  await navigator.clipboard.writeText(text);
+  toast(`${what} is copied.`);
+}
+
+export const actions = {
+  stop: stopRuns,
+  again: () => go(wantedUrl(), { again: true }),
+  copy: (button) => copy(document.getElementById(button.value).textContent, "The code"),
+  "copy-link": () => {
+    // Another person's LoaderLens may open on another source, so the link always names it.
+    const url = currentUrl();
+    const source = document.querySelector("select[name=source]")?.value;
+    if (source && !url.searchParams.has("source")) url.searchParams.set("source", source);
+    return copy(url.href, "The link");
+  },
+  present: () => change({ present: wantedUrl().searchParams.has("present") ? null : "1" }),
+  hide: (button) => change({ hide: [wantedUrl().searchParams.get("hide"), button.value].filter(Boolean).join(",") }),
+};
+
+const KEYS = { f: "present", p: "play", s: "step", r: "reveal", n: "next", b: "previous" };
+
+document.addEventListener("click", ({ target }) => {
+  const button = target.closest("[data-action]");
+  if (button) actions[button.dataset.action]?.(button);
+  for (const menu of document.querySelectorAll(".menu[open]")) if (!menu.firstElementChild.contains(target)) menu.open = false;
+});
+
+document.addEventListener("keydown", (event) => {
+  const typing = event.target.matches?.("input[type=text], input[type=number], select, textarea");
+  if (typing || event.ctrlKey || event.metaKey || event.altKey) return;
+  const leaves = event.key === "Escape" && document.body.classList.contains("present");
+  document.querySelector(`[data-action="${leaves ? "present" : KEYS[event.key]}"]`)?.click();
+});

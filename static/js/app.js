@@ -1,0 +1,6 @@
+import "./actions.js";
+import "./controls.js";
+import "./selection.js";
+import { go, wantedUrl } from "./navigate.js";
+
+if (document.querySelector("[data-pending]")) go(wantedUrl());

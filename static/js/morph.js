@@ -1,0 +1,53 @@
+// Makes a live element equal to a new one in place, so that focus, a dragged slider and open folds survive.
+
+function copyAttributes(live, next) {
+  const keepsFold = live.tagName === "DETAILS" && live.id && live.id === next.id;
+  for (const { name } of [...live.attributes]) {
+    if (!next.hasAttribute(name) && !(keepsFold && name === "open")) live.removeAttribute(name);
+  }
+  for (const { name, value } of next.attributes) {
+    const keepsEnd = name === "max" && live.type === "range" && live === document.activeElement;
+    if (live.getAttribute(name) !== value && !keepsEnd) live.setAttribute(name, value);
+  }
+}
+
+function keyOf(node) {
+  return node.nodeName + (node.id || node.dataset?.control || "");
+}
+
+export function morph(live, next) {
+  if (live.nodeType !== Node.ELEMENT_NODE) {
+    if (live.nodeValue !== next.nodeValue) live.nodeValue = next.nodeValue;
+    return;
+  }
+  const isField = live.tagName === "INPUT" || live.tagName === "SELECT";
+  const { value, checked } = next;
+  const typed = live === document.activeElement && live.tagName === "INPUT" && live.type !== "checkbox" ? live.value : null;
+  copyAttributes(live, next);
+
+  let here = live.firstChild;
+  for (const child of [...next.childNodes]) {
+    // A node with an id is looked for further on, so that it is never rebuilt when a sibling comes or goes.
+    let match = here;
+    if (keyOf(child) !== child.nodeName) while (match && keyOf(match) !== keyOf(child)) match = match.nextSibling;
+    if (match && keyOf(match) === keyOf(child)) {
+      while (here !== match) here = removeAndAdvance(here);
+      morph(here, child);
+      here = here.nextSibling;
+    } else {
+      live.insertBefore(child, here);
+    }
+  }
+  while (here) here = removeAndAdvance(here);
+
+  if (isField) {
+    live.checked = checked;
+    if (live.value !== (typed ?? value)) live.value = typed ?? value;
+  }
+}
+
+function removeAndAdvance(node) {
+  const after = node.nextSibling;
+  node.remove();
+  return after;
+}

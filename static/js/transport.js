@@ -1,0 +1,19 @@
+// How pages are fetched in the app. An exported file brings its own version of this module.
+
+const tab = crypto.randomUUID();
+
+export const currentUrl = () => new URL(location.href);
+export const historyUrl = (url) => url;
+export const hasPage = (url) => url.origin === location.origin;
+
+export async function fetchPage(url, { turn, signal, again }) {
+  const response = await fetch(url, { signal, headers: { "X-Tab": `${tab} ${turn}`, ...(again && { "X-Again": "1" }) } });
+  const type = response.headers.get("Content-Type") ?? "";
+  if (type.includes("json")) return { refusal: await response.json() };
+  const text = await response.text();
+  return type.includes("html") ? { html: text, pending: response.status === 202 } : { refusal: { error: text } };
+}
+
+export function stopRuns() {
+  return fetch("/api/stop", { method: "POST", headers: { "X-Tab": tab } });
+}

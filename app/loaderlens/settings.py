@@ -23,11 +23,11 @@ SAMPLERS = {
     "sorted": "Sorted by length",
     "budget": "Token budget",
 }
-COLLATES = {"default": "Stack (default)", "pad": "Pad", "list": "Keep as a list"}
+COLLATES = ("default", "pad", "list")
 
 PAD_OPTIONS = ("pad_side", "batch_first", "pad_to", "pad_multiple")
 DEMO_OPTIONS = ("size", "shard", "buffer_size")
-FILE_OPTIONS = ("text", "encoding", "delimiter", "decimal")
+FILE_OPTIONS = ("text", "encoding", "delimiter", "decimal", "header")
 
 
 def _setting(description: str, **limits: Any) -> Any:
@@ -77,6 +77,9 @@ class Settings(BaseModel):
     text: str | None = _setting("A data file's text column, when the guess is wrong.")
     encoding: str | None = _setting("A data file's text encoding, when the guess is wrong.")
     delimiter: str | None = _setting("A table's separator, when the guess is wrong.")
+    header: int | None = _setting(
+        "The line of a table's header, or 0 for none, when the guess is wrong.", ge=0, le=1000
+    )
     decimal: Literal[".", ","] | None = _setting("A table's decimal mark, when it is ambiguous.")
     max_batches: int | None = _setting("Stop each epoch after this many batches.", ge=1, le=10**9)
     order_only: bool | None = _setting("Run the sampler without loading samples.")

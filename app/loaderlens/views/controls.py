@@ -72,8 +72,11 @@ def setting_control(name: str, value: Any, given: bool, options: Mapping[str, st
 def _options(scene: Scene, name: str) -> dict[str, str] | None:
     own = scene.trace.facts.get("names", {}).get(name, [])
     if name in ("sampler", "collate", "worker_init_fn"):
-        return {**{"sampler": SAMPLERS, "collate": COLLATES}.get(name, {}), **{one: one for one in own}}
-    if name in ("label", "text") and (columns := scene.trace.facts.get("columns")):
+        return {
+            **(SAMPLERS if name == "sampler" else {}),
+            **{one: one for one in [*COLLATES * (name == "collate"), *own]},
+        }
+    if name == "label" and (columns := scene.trace.facts.get("columns")):
         return {column: column for column in columns}
     if name in ("label", "id", "group"):
         return {one: one for one in scene.loader.fields.get("names", [])}
@@ -122,7 +125,9 @@ def _applies(scene: Scene, name: str) -> bool:
 
 def control_groups(scene: Scene) -> list[Group]:
     hidden = scene.query.get("hide", "").split(",")
-    data = [*scene.trace.facts.get("options", ()), *(("text",) if "columns" in scene.trace.facts else ())]
+    data = [
+        *scene.trace.facts.get("options", ()),
+    ]
     padding = ("pad_value", *PAD_OPTIONS) if scene.in_effect.get("collate") == "pad" else ()
     on_padding_page = scene.page == "padding"
     fields = [name for name in FIELDS if name not in padding]

@@ -46,6 +46,7 @@ class Window:
     slot: int
     slots: int
     pictures: bool
+    digits: int = 0  # of the longest ID, so that tiles line up
     lanes: list[Lane] = field(default_factory=list)
 
 
@@ -111,6 +112,7 @@ def grid_window(scene: Scene, painter: Painter) -> Window:
             )
             lanes.setdefault((rank, worker if by_worker else UNKNOWN), []).append(row)
     window.lanes = [Lane(_lane_title(len(ranks), *key), lanes[key]) for key in sorted(lanes)]
+    window.digits = len(str(batches.ids[positions].max(initial=0)))
     return window
 
 

@@ -97,7 +97,8 @@ def tile_image(values: list[Value]) -> str:
             return data_url(pixels, TILE_PIXELS, photo=not boxes)
         if value.value.ndim == 1 and _is_waveform(value):
             path = waveform(value.value, TILE_PIXELS, TILE_PIXELS)
-            svg = f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 44 44"><path d="{path}" stroke="#678" fill="none"/></svg>'
+            line = f'<path d="{path}" stroke="#678" fill="none"/>'
+            svg = f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 44 44">{line}</svg>'
             return f"data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()}"
     return ""
 

@@ -54,7 +54,7 @@ def _sizes_sentence(loader: LoaderTrace, epoch: Epoch) -> str:
     if not len(short):
         return f"{count(len(sizes), 'batch')} of {full:,}{where}."
     if short.min() == short.max():
-        return f"{count(len(sizes), 'batch')}{where}: {len(sizes) - len(short):,} of {full:,} and {len(short):,} of {short[0]:,}."
+        return f"{count(len(sizes) - len(short), 'batch')} of {full:,} and {len(short):,} of {short[0]:,}{where}."
     return f"{count(len(sizes), 'batch')} of {short.min():,} to {full:,}{where}."
 
 
@@ -67,7 +67,9 @@ def coverage_sentence(loader: LoaderTrace, epoch: Epoch) -> str:
         )
     if seen.repeated_ids is not None and len(seen.repeated_ids):
         repeated = len(seen.repeated_ids)
-        parts.append(f"{f'{repeated:,}' if parts else count(repeated, 'sample')} {are(repeated)} repeated")
+        share = f"{repeated:,} of {count(total, 'sample')}" if total else count(repeated, "sample")
+        share = f"All {share.partition(' of ')[2]}" if repeated == total and repeated > 1 else share
+        parts.append(f"{f'{repeated:,}' if parts else share} {are(repeated)} repeated")
     if parts:
         return f"{' and '.join(parts)}."
     if seen.missing == 0:

@@ -1,0 +1,80 @@
+"""What the benchmarks share. A benchmark is a module whose `measure()` yields Ratios."""
+
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import NamedTuple
+
+import httpx
+
+LOADERLENS = [sys.executable, "-m", "loaderlens"]
+
+
+class Ratio(NamedTuple):
+    work: str
+    value: float
+    baseline: float
+    against: str
+    most: float | None = None  # the goal, as the largest value / baseline
+    unit: str = "s"
+
+
+def seconds(action: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    action()
+    return time.perf_counter() - began
+
+
+def median_seconds(action: Callable[[], object], repeats: int = 3) -> float:
+    return statistics.median(seconds(action) for _ in range(repeats))
+
+
+def process(*command: object) -> Callable[[], object]:
+    """A whole process, from launch to exit. Findings (exit 1) are not a failure."""
+
+    def run() -> None:
+        done = subprocess.run(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+        if done.returncode not in (0, 1) or b"Traceback" in done.stderr:
+            raise RuntimeError(done.stderr.decode())
+
+    return run
+
+
+def in_turns(
+    first: Callable[[], object], second: Callable[[], object], repeats: int = 3
+) -> tuple[float, float]:
+    """Medians of two actions that take turns, so that a slow spell of the machine hits both."""
+    times = [(seconds(first), seconds(second)) for _ in range(repeats)]
+    return statistics.median(a for a, _ in times), statistics.median(b for _, b in times)
+
+
+@cache
+def cold_import_torch() -> float:
+    return median_seconds(process(sys.executable, "-c", "import torch"), 5)
+
+
+class App(NamedTuple):
+    client: httpx.Client
+    url: str  # with the token
+    pid: int
+
+
+@contextmanager
+def running_app(*sources: object, warm: bool = True) -> Iterator[App]:
+    command = [*LOADERLENS, "serve", *map(str, sources), "--port", "0", "--no-browser"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
+        try:
+            assert server.stdout is not None
+            url = server.stdout.readline().strip()
+            base, _, token = url.partition("/?token=")
+            headers = {"Authorization": f"Bearer {token}"}
+            with httpx.Client(base_url=base, headers=headers, timeout=600, trust_env=False) as client:
+                if warm:
+                    client.get("/?source=demo:toy").raise_for_status()
+                yield App(client, url, server.pid)
+        finally:
+            server.terminate()

@@ -13,10 +13,18 @@ if TYPE_CHECKING:
 
 
 def trace_of(text: str, settings: Settings) -> "Trace":
+    source = Source.parse(text)
+    if source.kind == "saved":
+        from loaderlens.traces.file.as_source import open_saved
+
+        saved = open_saved(source.path, settings)
+        print_caveats(saved)
+        return saved
+
     from loaderlens.runner.pool import Pool
 
     with Pool(warm=False) as pool:
-        run = pool.start(Source.parse(text), settings, "cli", math.inf)
+        run = pool.start(source, settings, "cli", math.inf)
         try:
             if sys.stderr.isatty():
                 _show_progress(run)
@@ -24,6 +32,13 @@ def trace_of(text: str, settings: Settings) -> "Trace":
         except KeyboardInterrupt:
             run.stop()
         return run.result()
+
+
+def print_caveats(trace: "Trace") -> None:
+    from loaderlens.views.terminal import plain
+
+    for caveat in trace.facts.get("caveats", ()):
+        print(f"loaderlens: {plain(caveat)}", file=sys.stderr)
 
 
 def _show_progress(run: "Run") -> None:

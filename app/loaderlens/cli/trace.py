@@ -1,17 +1,42 @@
 """loaderlens trace"""
 
 import sys
+from pathlib import Path
+from typing import Annotated
 
 import typer
 
 from loaderlens.cli.options import JsonFlag, SourceArgument
 from loaderlens.cli.running import exit_status, trace_of
+from loaderlens.errors import SettingError
 from loaderlens.settings import Settings
 
+ForceFlag = Annotated[bool, typer.Option("--force", help="Overwrite the file if it exists.")]
+PreviewsFlag = Annotated[
+    bool, typer.Option("--previews", help="Keep sample contents in the file: pictures, text and values.")
+]
 
-def trace(source: SourceArgument, settings: Settings, json: JsonFlag = False) -> None:
+
+def trace(
+    source: SourceArgument,
+    settings: Settings,
+    json: JsonFlag = False,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="RUN.lens", help="Save the run as well.")
+    ] = None,
+    force: ForceFlag = False,
+    previews: PreviewsFlag = False,
+) -> None:
     """Print the batches."""
+    if output:
+        from loaderlens.traces.file.writing import destination, save
+
+        destination(output, force)
+    elif force or previews:
+        raise SettingError("force" if force else "previews", "it is about the saved file. Add -o RUN.lens.")
     result = trace_of(source, settings)
+    if output:
+        save(result, output, force=force, previews=previews)
     if json:
         from loaderlens.views.document import as_json, trace_document
 

@@ -20,6 +20,8 @@ from loaderlens.traces.model import Epoch, LoaderTrace, Pass, Trace
 from loaderlens.traces.role import assign_role
 
 RECORDS_PER_BLOCK = 256
+PARTIAL = {"resumed_at", "ranks_missing"}
+"""Facts of a pass that may have reached its end, and yet shows only part of an epoch."""
 
 
 @dataclass
@@ -81,7 +83,7 @@ class TraceBuilder:
         for number, by_rank in sorted(self._passes[name].items()):
             growing = [by_rank[rank] for rank in sorted(by_rank)]
             passes = [one.state for one in growing]
-            ended = sum(one.status == "complete" for one in passes)
+            ended = sum(one.status == "complete" and not PARTIAL & one.facts.keys() for one in passes)
             batches = Batches.join([block for one in growing for block in one.pack()])
             ranks = len(self.infos[name]) if self.blank.origin == "recording" else self.blank.world_size
             epochs.append(Epoch(number, passes, batches, complete=ended == ranks))

@@ -1,0 +1,67 @@
+"""One file's events, sorted by the process, loader and pass that they belong to."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from loaderlens.recording.events import Ended, Event, Fault, Heard, PassFacts, Process, Stopping
+from loaderlens.traces.batches import Batches
+from loaderlens.traces.messages import Delivered, Failure, LoaderInfo, PassEnded, PassStarted, PassStatus
+
+
+@dataclass
+class HeardPass:
+    declared: int | None
+    blocks: list[Batches] = field(default_factory=list)
+    facts: dict[str, Any] = field(default_factory=dict)
+    ending: PassStatus | None = None  # None if the process never said
+
+
+@dataclass
+class HeardProcess:
+    who: Process = field(default_factory=lambda: Process("", 0, 1, None))
+    infos: dict[str, LoaderInfo] = field(default_factory=dict)
+    passes: dict[str, dict[int, HeardPass]] = field(default_factory=lambda: defaultdict(dict))
+
+
+class Node:
+    def __init__(self, name: str, settings: dict[str, Any], records: Iterable[Heard | Ended]) -> None:
+        self.name, self.settings = name, settings
+        self.processes: dict[int, HeardProcess] = defaultdict(HeardProcess)
+        self.failure: tuple[HeardProcess, Failure] | None = None
+        self.faults: list[str] = []
+        self.stopped = False
+        self.status: int | None = None  # None when the file ends before the command did
+        self._passes_begun = 0
+        for record in records:
+            if isinstance(record, Ended):
+                self.status = record.status
+            else:
+                self._add(self.processes[record.process], record.event)
+
+    @property
+    def ended_well(self) -> bool:
+        return self.status == 0 and not self.stopped
+
+    def _add(self, process: HeardProcess, event: Event) -> None:
+        match event:
+            case Process():
+                process.who = event
+            case LoaderInfo():
+                process.infos[event.name] = event
+            case PassStarted(loader, number, declared):
+                process.passes[loader][number] = HeardPass(declared, facts={"sequence": self._passes_begun})
+                self._passes_begun += 1
+            case PassFacts(loader, number, facts):
+                process.passes[loader][number].facts.update(facts)
+            case Delivered(loader, number, Batches() as batches):
+                process.passes[loader][number].blocks.append(batches)
+            case PassEnded(loader, number, status):
+                process.passes[loader][number].ending = status
+            case Failure():
+                self.failure = self.failure or (process, event)
+            case Fault(message):
+                self.faults.append(message)
+            case Stopping():
+                self.stopped = True

@@ -1,0 +1,97 @@
+"""What the training loop received from each iterator, and how the pass ended."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from loaderlens.recording.node import HeardPass
+from loaderlens.recording.regroup import batch_range, regrouped
+from loaderlens.traces.batches import Array, Batches
+from loaderlens.traces.messages import LoaderInfo, PassStatus
+
+
+@dataclass
+class Received:
+    rank: int
+    declared: int | None
+    batches: Batches
+    status: PassStatus
+    facts: dict[str, Any]
+
+    def noting(self, caveat: str, **facts: Any) -> "Received":
+        sentences = filter(None, [self.facts.get("caveat"), caveat])
+        return replace(self, facts={**self.facts, **facts, "caveat": " ".join(sentences)})
+
+
+def received(heard: HeardPass, info: LoaderInfo, rank: int, ended_well: bool) -> Iterator[Received]:
+    """Most passes give one. An iterator that served several epochs, or several ranks, gives one for each."""
+    facts, exhausted = dict(heard.facts), heard.ending == "complete"
+    status = heard.ending or ("abandoned" if ended_well else "cut short")
+    ahead, discarded = facts.pop("read_ahead", 0), facts.pop("discarded", 0)
+    dealing = facts.pop("dealing", None)
+    whole = Received(rank, heard.declared, Batches.join(heard.blocks), status, facts)
+    for one in _dealt(whole, exhausted, **dealing) if dealing else [whole]:
+        one.batches = batch_range(one.batches, discarded, len(one.batches) - (0 if exhausted else ahead))
+        if skipped := facts.get("resumed_at"):
+            one = one.noting(
+                f"The loader resumed after batch {skipped - 1:,}, so this is only the rest of an epoch."
+            )
+        if exhausted:
+            yield one
+        elif (skipped or 0) + len(one.batches) == one.declared:
+            yield replace(one, status="complete")  # a loop that counts batches never asks for one more
+        else:
+            yield from _unfinished(one, info)
+
+
+def _unfinished(one: Received, info: LoaderInfo) -> Iterator[Received]:
+    count, length = len(one.batches), one.declared
+    if length and count > length and "resumed_at" not in one.facts:
+        laps = [batch_range(one.batches, first, first + length) for first in range(0, count, length)]
+        if not info.stream and not any(_repeats(lap.ids) for lap in laps):
+            for number, lap in enumerate(laps):
+                status = "complete" if len(lap) == length else one.status
+                yield replace(one, batches=lap, status=status).noting(
+                    "One endless iterator served several epochs. They are cut at len(loader).", lap=number
+                )
+            return
+    if info.stream:
+        one.facts = {**one.facts, "endless": True}
+    elif (length is None or count > length or length > 2 * (info.dataset_size or length)) and _repeats(
+        one.batches.ids
+    ):
+        one = one.noting(
+            "This iterator went round the dataset without ending, so samples come again.", endless=True
+        )
+    yield one
+
+
+def _repeats(ids: Array) -> bool:
+    return len(set(ids.tolist())) < len(ids)
+
+
+def _dealt(whole: Received, exhausted: bool, ranks: int, split: bool, drop_last: bool) -> Iterator[Received]:
+    """accelerate's dispatcher joins a batch for each rank (or takes one, if `split`) and cuts equal slices."""
+    offsets, step = whole.batches.offsets, 1 if split else ranks
+    bounds = offsets[::step].tolist()
+    if exhausted and not drop_last and bounds[-1] != offsets[-1]:
+        bounds.append(int(offsets[-1]))
+    rounds = [np.arange(first, end) for first, end in pairwise(bounds)]
+    filled = -len(rounds[-1]) % ranks if rounds and exhausted and not drop_last else 0
+    shares = [len(rows) // ranks for rows in rounds]
+    if filled:
+        rounds[-1] = np.concatenate([rounds[-1], rounds[0][:filled]])
+        shares[-1] += 1
+    declared = whole.declared and (whole.declared // step if drop_last else -(-whole.declared // step))
+    for rank in range(ranks):
+        slices = [rows[rank * share : (rank + 1) * share] for rows, share in zip(rounds, shares)]
+        batches = regrouped(whole.batches, [rows for rows in slices if len(rows)])
+        one = replace(whole, rank=rank, declared=declared, batches=batches)
+        yield one.noting(
+            "accelerate read these batches on rank 0 and dealt their rows out. Each is shown on the rank that got it.",
+            dealt=True,
+            **({"filled": filled} if filled and rank == 0 else {}),
+        )

@@ -1,0 +1,97 @@
+"""A value as JSON followed by the bytes of its arrays. Reading builds only the types that are listed here."""
+
+import json
+import math
+from dataclasses import fields, is_dataclass
+from typing import Any
+
+import numpy as np
+
+from loaderlens.recording import events
+from loaderlens.traces import batches, messages, model
+from loaderlens.traces.batches import Array
+from loaderlens.traces.file.frames import Damaged
+from loaderlens.traces.file.validity import check_record
+
+RECORDS: dict[str, Any] = {
+    kind.__name__: kind
+    for kind in (
+        *(batches.Field, batches.Padding, batches.Layout, batches.Batches),
+        *(messages.Part, messages.LoaderInfo, messages.Failure),
+        *(messages.PassStarted, messages.Delivered, messages.PassEnded),
+        *(model.Pass, model.Epoch, model.LoaderTrace, model.Trace),
+        *(events.Began, events.Process, events.PassFacts, events.Fault, events.Stopping),
+        *(events.Heard, events.Ended),
+    )
+}
+TAG = "$"
+NUMERIC = "biufc"
+
+
+def encode(value: Any, previews: bool) -> bytes:
+    blobs: list[bytes] = []
+    left_out = {"memo"} if previews else {"memo", "contents"}
+
+    def plain(value: Any) -> Any:
+        if value is None or isinstance(value, (str, int, float)):
+            return value
+        if isinstance(value, list):
+            return list(map(plain, value))
+        if isinstance(value, dict):
+            if TAG not in value and all(isinstance(key, str) for key in value):
+                return {key: plain(item) for key, item in value.items()}
+            return {TAG: "dict", "items": [[plain(key), plain(item)] for key, item in value.items()]}
+        if isinstance(value, np.ndarray):
+            if value.dtype.kind not in NUMERIC:
+                return {TAG: "objects", "items": plain(value.tolist())}
+            blobs.append(_byte_planes(value))
+            return {TAG: "array", "dtype": value.dtype.str, "shape": value.shape}
+        if RECORDS.get(type(value).__name__) is type(value):
+            names = [field.name for field in fields(value)] if is_dataclass(value) else value._fields
+            kept = {name: plain(getattr(value, name)) for name in names if name not in left_out}
+            return {TAG: type(value).__name__, **kept}
+        if isinstance(value, tuple):
+            return {TAG: "tuple", "items": plain(list(value))}
+        if isinstance(value, range):
+            return {TAG: "range", "stop": len(value)}
+        return plain(value.item()) if isinstance(value, np.generic) else str(value)
+
+    text = json.dumps(plain(value), separators=(",", ":"))
+    return b"".join([text.encode(), b"\n", *blobs])
+
+
+def _byte_planes(array: Array) -> bytes:
+    """Every value's first byte, then every second byte: the high bytes of small numbers compress to nothing."""
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8).reshape(-1, array.itemsize).T.tobytes()
+
+
+def decode(payload: bytes) -> Any:
+    position = payload.index(b"\n") + 1
+
+    def array(dtype: str, shape: list[int]) -> Array:
+        nonlocal position
+        kind = np.dtype(dtype)
+        if kind.kind not in NUMERIC or min(shape, default=0) < 0:
+            raise Damaged("an array is not one of numbers")
+        planes = np.frombuffer(payload, np.uint8, math.prod(shape) * kind.itemsize, position)
+        position += len(planes)
+        return planes.reshape(kind.itemsize, -1).T.flatten().view(kind).reshape(shape)
+
+    def built(parts: dict[str, Any]) -> Any:
+        match parts.pop(TAG, None):
+            case None:
+                return parts
+            case "array":
+                return array(**parts)
+            case "objects":
+                return np.fromiter(parts["items"], object)
+            case "dict":
+                return dict(parts["items"])
+            case "tuple":
+                return tuple(parts["items"])
+            case "range":
+                return range(parts["stop"])
+            case name:
+                return check_record(RECORDS[name](**parts))
+
+    return json.loads(payload[:position], object_hook=built)

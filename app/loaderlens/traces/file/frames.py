@@ -1,0 +1,62 @@
+"""The bytes of a .lens file: a signature, a version, and checksummed pieces of one zlib stream."""
+
+import struct
+import zlib
+from collections.abc import Iterator
+from typing import IO
+
+from loaderlens.errors import SourceError
+
+SIGNATURE = b"\x89LENS\r\n\x1a"
+VERSION = 1
+_NUMBER = struct.Struct("<I")
+_HEAD = struct.Struct("<II")  # a frame's length and checksum
+
+
+class Damaged(Exception):
+    """The file's content is not what was written."""
+
+
+def _sealed(data: bytes) -> bytes:
+    return data + _NUMBER.pack(zlib.crc32(data))
+
+
+class FrameWriter:
+    """The frames share their compression history, so a small one costs little more than what is new in it."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._compressor = zlib.compressobj(level=4)
+        file.write(SIGNATURE + _NUMBER.pack(VERSION))
+
+    def write(self, payload: bytes) -> None:
+        data = self._compressor.compress(payload) + self._compressor.flush(zlib.Z_SYNC_FLUSH)
+        self._file.write(_sealed(_HEAD.pack(len(data), zlib.crc32(data))) + data)
+        self._file.flush()
+
+
+def read_frames(file: IO[bytes], name: str) -> Iterator[bytes]:
+    """The payloads, up to where the file ends. A last frame that was only partly written is left out."""
+    if file.read(len(SIGNATURE)) != SIGNATURE:
+        raise SourceError(
+            f"{name} is not a .lens file, or its start is damaged. "
+            "One is written by `loaderlens record -o` or `loaderlens trace -o`."
+        )
+    (version,) = _NUMBER.unpack(file.read(_NUMBER.size))
+    if version != VERSION:
+        raise SourceError(
+            f"{name} has format version {version}, and this LoaderLens reads version {VERSION}. "
+            "It was written by a newer LoaderLens (upgrade to open it), or it is damaged."
+        )
+    decompressor, head_size = zlib.decompressobj(), _HEAD.size + _NUMBER.size
+    # The head has a checksum of its own, or a damaged length would pass for a file that ends early.
+    while len(head := file.read(head_size)) == head_size:
+        length, checksum = _HEAD.unpack_from(head)
+        if _sealed(head[: _HEAD.size]) != head:
+            raise Damaged("a frame's head does not match its checksum")
+        data = file.read(length)
+        if len(data) < length:
+            return
+        if zlib.crc32(data) != checksum:
+            raise Damaged("a frame does not match its checksum")
+        yield decompressor.decompress(data)

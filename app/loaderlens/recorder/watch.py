@@ -1,18 +1,22 @@
-"""Evidence for the checks that cannot be read from the batches: which generators loading draws from."""
+"""Evidence for the checks that cannot be read from the batches: what loading draws from, and what it changes."""
 
 import pickle
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from types import GeneratorType
 from typing import Any
 
 import numpy as np
 import torch
-from xxhash import xxh3_64_hexdigest
+from xxhash import xxh3_64, xxh3_64_hexdigest
 
 from loaderlens.recorder.fetch import Fetch
 from loaderlens.recorder.held import GENERATORS, held_objects
+from loaderlens.recorder.mutation import SharedBuffers, StoredRows
+from loaderlens.recorder.origins import is_distinctive
 
 WATCHED_BATCHES = 4
+HASHED_VALUES = 4096
 
 
 def state_digest(generator: Any) -> str:
@@ -28,33 +32,80 @@ GLOBAL_GENERATORS = {"random": random, "numpy.random": np.random, "torch": torch
 
 
 class Watch:
-    """Follows one worker through one pass. It is made before a stream's `__iter__` is called."""
+    """Follows one worker through the first batches of one pass. It is made before a stream's `__iter__` is called.
 
-    def __init__(self, dataset: Any) -> None:
-        held = {
-            path: value
-            for path, value in held_objects(dataset)
-            if isinstance(value, GENERATORS) and not isinstance(value, random.SystemRandom)
-        }
-        self._generators: dict[str, Any] = {**GLOBAL_GENERATORS, **held}
+    Its notes on a batch:
+    - "draws": each generator that the fetch used, with its state before and after
+    - "mutated": each store that the fetch changed, with the places in the fetch of the samples that did
+    - "buffer": the field whose one buffer several samples share
+    - "batch": a hash of the collated batch, if the fetch was random
+    - "distinctive": on the first batch, if samples could hardly be equal by chance
+    """
+
+    def __init__(self, dataset: Any, collate_fn: Any = None) -> None:
+        self._holders = {"dataset": dataset, "collate_fn": collate_fn}
+        self._generators: dict[str, Any] = dict(GLOBAL_GENERATORS)
+        self._rows, self._buffers = StoredRows(dataset), SharedBuffers()
         self._batches = 0
         self._before: dict[str, str] = {}
+
+    def follow(self, iterator: Any) -> None:
+        """A stream's iterator keeps generators in its local variables."""
+        self._holders["__iter__"] = iterator
+
+    def _find_generators(self) -> None:
+        for name, holder in self._holders.items():
+            if isinstance(holder, GeneratorType):
+                local = holder.gi_frame.f_locals if holder.gi_frame else {}
+                held: Iterable[tuple[str, Any]] = [(f"{key} in {name}", one) for key, one in local.items()]
+            else:
+                held = held_objects(holder, name, through_code=True)
+            for path, one in held:
+                new = isinstance(one, GENERATORS) and not any(one is old for old in self._generators.values())
+                if new and not isinstance(one, random.SystemRandom):
+                    self._generators[path] = one
 
     def _states(self) -> dict[str, str]:
         return {name: state_digest(generator) for name, generator in self._generators.items()}
 
-    def before_fetch(self) -> None:
-        if self._batches < WATCHED_BATCHES:
+    def before_fetch(self, keys: list[Any] | None = None) -> None:
+        if self._batches >= WATCHED_BATCHES:
+            return
+        try:
+            if self._batches < 2:  # some are only made by the first fetch
+                self._find_generators()
             self._before = self._states()
+            self._rows.before_fetch(keys or [])
+        except Exception:  # a bad index, say, which the fetch itself is about to report
+            self._batches = WATCHED_BATCHES
 
     def after_fetch(self, fetch: Fetch) -> dict[str, Any]:
-        """Notes for this batch. "draws" maps each generator that was used to its state before and after."""
         self._batches += 1
         if self._batches > WATCHED_BATCHES:
             return {}
-        draws = {
-            name: [self._before[name], now]
-            for name, now in self._states().items()
-            if now != self._before[name]
+        try:
+            return self._notes(fetch)
+        except Exception:  # datasets hold all kinds of objects, and looking at them must never stop a run
+            self._batches = WATCHED_BATCHES
+            return {}
+
+    def _notes(self, fetch: Fetch) -> dict[str, Any]:
+        states = self._states()
+        draws = {name: [self._before[name], now] for name, now in states.items() if now != self._before[name]}
+        notes = {
+            "draws": draws,
+            "batch": draws and _batch_digest(fetch),
+            "mutated": self._rows.after_fetch(),
+            "distinctive": self._batches == 1 and any(map(is_distinctive, fetch.columns.values())),
         }
-        return {"draws": draws} if draws else {}
+        notes = {name: note for name, note in notes.items() if note}
+        if (buffer := self._buffers.after_fetch(list(fetch.samples or ()), fetch.keys)) is not None:
+            notes["buffer"] = buffer
+        return notes
+
+
+def _batch_digest(fetch: Fetch) -> str:
+    hashed = xxh3_64()
+    for array in fetch.arrays.values():
+        hashed.update(array.flat[:: array.size // HASHED_VALUES + 1].tobytes())
+    return hashed.hexdigest()

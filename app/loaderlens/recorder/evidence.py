@@ -1,0 +1,89 @@
+"""What the checks need to know of a loader's make-up. It is gathered once, and none of the user's data is loaded."""
+
+import random
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.data import DataLoader, Dataset, DistributedSampler, IterableDataset
+
+from loaderlens.recorder import code
+from loaderlens.recorder.held import held_objects, stored_rows
+from loaderlens.recorder.origins import origin_sketch
+from loaderlens.recorder.watch import GLOBAL_GENERATORS, state_digest
+
+MERSENNE_UNUSED = 624  # the position of a Mersenne Twister from which nothing has been drawn
+
+
+def gather_evidence(loader: DataLoader[Any], samplers: Sequence[Any], size: int | None) -> dict[str, Any]:
+    """JSON values. A key is absent where there is nothing to say, and all are if the dataset cannot be read."""
+    try:
+        held = [value for _, value in held_objects(loader.dataset)]
+        if isinstance(loader.dataset, IterableDataset):
+            evidence = _of_stream(held)
+        else:
+            evidence = _of_samplers(samplers) | _of_datasets(held, size)
+            evidence["origins"] = origin_sketch(loader.dataset, size) if size else None
+    except Exception:  # datasets hold all kinds of objects, and looking at them must never stop a run
+        return {}
+    return {key: value for key, value in evidence.items() if value}
+
+
+def _of_stream(held: list[Any]) -> dict[str, Any]:
+    streams = [one for one in held if isinstance(one, IterableDataset)]
+    stages = [one for one in held if "Shuffle" in type(one).__name__ and not code.is_users(type(one))]
+    own = [one for one in streams if code.is_users(type(one))]
+    return {"shuffles": bool(stages) or any(code.shuffles(one, "__iter__") for one in own)}
+
+
+def _of_samplers(samplers: Sequence[Any]) -> dict[str, Any]:
+    custom = [one for one in samplers if not type(one).__module__.startswith("torch.")]
+    attributes = [(key, value) for one in custom for key, value in getattr(one, "__dict__", {}).items()]
+    lists = [value for _, value in attributes if isinstance(value, range) or stored_rows(value)]
+    spread = [one for one in samplers if isinstance(one, DistributedSampler) or hasattr(one, "num_replicas")]
+    return {
+        "shuffles": any(code.shuffles(one, "__init__", "__iter__") for one in custom),
+        "sampler_drops": any(key.startswith("drop_") and value is True for key, value in attributes),
+        "sampler_repeats": any(
+            "repe" in key and type(value) is int and value > 1 for key, value in attributes
+        ),
+        "sampler_lists": [len(one) for one in lists if len(one) and _is_whole_number(one[0])],
+        "replicas": next((one.num_replicas for one in spread if type(one.num_replicas) is int), None),
+        "sampler_rank": next(
+            ([one.rank, one.seed] for one in spread if type(one) is DistributedSampler), None
+        ),
+        "drawn_from": _used_generators() if spread else None,
+    }
+
+
+def _is_whole_number(value: Any) -> bool:
+    return isinstance(value, (int, np.integer)) or (isinstance(value, torch.Tensor) and not value.ndim)
+
+
+def _used_generators() -> dict[str, str]:
+    """The state of each global generator that was drawn from since it was seeded."""
+    fresh = torch.Generator().manual_seed(torch.initial_seed())
+    numpy_state: Any = np.random.get_state()
+    unused = {
+        "random": random.getstate()[1][-1] == MERSENNE_UNUSED,
+        "numpy.random": numpy_state[2] == MERSENNE_UNUSED,
+        "torch": torch.equal(fresh.get_state(), torch.get_rng_state()),
+    }
+    return {name: state_digest(one) for name, one in GLOBAL_GENERATORS.items() if not unused[name]}
+
+
+def _of_datasets(held: list[Any], size: int | None) -> dict[str, Any]:
+    datasets = [one for one in held if isinstance(one, Dataset) or one is held[0]]
+    own = [one for one in datasets if not type(one).__module__.startswith(("torch.", "builtins"))]
+    columns = [
+        {str(key): stored_rows(column) for key, column in one.items()}
+        for one in held[1:]
+        if isinstance(one, Mapping) and len(one) == size and len(one) < 10
+    ]
+    return {
+        "fallback": any(map(code.has_fallback, own)),
+        "ignores_index": any(map(code.ignores_index, own)),
+        "seeds_each_sample": any(map(code.seeds_each_sample, own)),
+        "columns": next((one for one in columns if len(set(one.values())) == 1), None),
+    }

@@ -1,0 +1,105 @@
+"""Notices when loading rewrites what the dataset stores, or hands out one buffer as several samples."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.data import ConcatDataset, Subset
+from xxhash import xxh3_64_intdigest
+
+from loaderlens.recorder.columns import content_bytes
+from loaderlens.recorder.fields import ARRAYS, split_samples
+from loaderlens.recorder.held import held_objects, stored_rows
+
+WATCHED_SAMPLES = 4
+MAX_STORES = 6
+WHOLE_STORE_BYTES = 2**18
+
+
+def _digest(value: Any) -> int | None:
+    data = None if value is None or getattr(value, "is_cuda", False) else content_bytes(value)
+    return None if data is None else xxh3_64_intdigest(data)
+
+
+def _root(dataset: Any, index: int) -> tuple[Any, int]:
+    while isinstance(dataset, (Subset, ConcatDataset)):
+        if isinstance(dataset, Subset):
+            dataset, index = dataset.dataset, int(dataset.indices[index])
+        else:
+            part = int(np.searchsorted(dataset.cumulative_sizes, index, side="right"))
+            dataset, index = dataset.datasets[part], index - [0, *dataset.cumulative_sizes][part]
+    return dataset, index
+
+
+class StoredRows:
+    """Hashes the stored rows of a fetch's first samples before it and after it."""
+
+    def __init__(self, dataset: Any) -> None:
+        self._dataset = dataset
+        self._stores: dict[int, tuple[int, list[tuple[str, Any]]]] = {}
+        self._watched: list[tuple[str, int, Any, int | None, int | None]] = []
+
+    def _stores_of(self, root: Any) -> tuple[int, list[tuple[str, Any]]]:
+        if id(root) not in self._stores:
+            size = len(root) if hasattr(root, "__len__") else 0
+            held = held_objects(root, through_code=True) if size else ()
+            stores = [
+                (path, one)
+                for path, one in held
+                if stored_rows(one) >= size or (type(one) is dict and type(next(iter(one), None)) is int)
+            ]
+            self._stores[id(root)] = size, stores[:MAX_STORES]
+        return self._stores[id(root)]
+
+    def before_fetch(self, keys: list[Any]) -> None:
+        self._watched = []
+        for place, key in enumerate(keys[:WATCHED_SAMPLES]):
+            root, index = _root(self._dataset, key) if type(key) is int else (None, 0)
+            size, stores = self._stores_of(root)
+            for path, store in stores if 0 <= index < size else ():
+                # Windows over a series, or a list of indices, reach rows other than their own.
+                whole = len(store) > size and getattr(store, "nbytes", np.inf) <= WHOLE_STORE_BYTES
+                if not (whole and place):
+                    row = None if whole else index
+                    self._watched.append((path, place, store, row, _digest(_row(store, row))))
+
+    def after_fetch(self) -> dict[str, list[int]]:
+        """For each store that changed, the places in the fetch of the samples that changed it."""
+        changed: dict[str, list[int]] = {}
+        for path, place, store, row, before in self._watched:
+            if before is not None and _digest(_row(store, row)) != before:
+                changed.setdefault(path, []).append(place)
+        return changed
+
+
+def _row(store: Any, row: int | None) -> Any:
+    if row is None:
+        return store
+    return store.get(row) if type(store) is dict else store[row] if row < len(store) else None
+
+
+def _address(value: Any) -> int | None:
+    if isinstance(value, ARRAYS):
+        if not stored_rows(value):
+            return None
+        return int(value.data_ptr() if isinstance(value, torch.Tensor) else value.ctypes.data)
+    return id(value) if isinstance(value, (list, dict)) else None
+
+
+class SharedBuffers:
+    """Samples may share a constant. What they share is a buffer if a later fetch overwrites it."""
+
+    def __init__(self) -> None:
+        self._shared: list[tuple[str, Any, int | None]] = []
+
+    def after_fetch(self, samples: list[Any], keys: list[Any] | None) -> str | None:
+        """The field whose buffer this fetch overwrote; empty if it is the sample itself."""
+        overwritten = next((name for name, value, before in self._shared if _digest(value) != before), None)
+        self._shared = []
+        # One index drawn twice gives the same object, and is no sign of anything.
+        samples = list(dict(zip(keys or range(len(samples)), samples)).values())[: 4 * WATCHED_SAMPLES]
+        for name, values in [*split_samples(samples).items(), ("", samples)] if samples else ():
+            first = _address(values[0])
+            if first is not None and first in map(_address, values[1:]):
+                self._shared.append((name, values[0], _digest(values[0])))
+        return overwritten

@@ -7,6 +7,8 @@ from loaderlens.settings import DEMO_OPTIONS, FILE_OPTIONS, Settings
 from loaderlens.sources.demos import demo
 from loaderlens.sources.source import Source
 
+DATA_OPTIONS = (*FILE_OPTIONS, "label", "tokenizer")
+
 
 def build_options(source: Source, settings: Settings) -> dict[str, Any]:
     """The given settings that the source must be built again for. Those of other sources are refused."""
@@ -14,7 +16,7 @@ def build_options(source: Source, settings: Settings) -> dict[str, Any]:
     if source.kind == "demo":
         own = tuple(demo(source.path.stem).options)
     elif source.kind == "data":
-        own = (*FILE_OPTIONS, "label", "tokenizer")
+        own = DATA_OPTIONS
     for name in settings.given(*DEMO_OPTIONS, *FILE_OPTIONS):
         if name not in own:
             whose = "a data file" if name in FILE_OPTIONS else "a demo" if name == "size" else "another demo"

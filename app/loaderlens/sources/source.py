@@ -32,7 +32,7 @@ class Source:
         suffix = path.suffix.lower() if path.is_file() else ""
         if suffix == ".py":
             return cls("python", path, name or None)
-        return cls("saved" if suffix == ".lens" else "data", path)
+        return cls("saved" if suffix == ".lens" or _holds_one_run(path) else "data", path)
 
     @property
     def title(self) -> str:
@@ -40,3 +40,12 @@ class Source:
         if self.kind == "demo":
             return f"demo:{self.path.stem}"
         return f"{self.path.name}:{self.name}" if self.name else self.path.name
+
+
+def _holds_one_run(path: Path) -> bool:
+    """A run on several nodes leaves a .lens file for each, and they open together."""
+    try:
+        suffixes = (entry.suffix.lower() for entry in path.iterdir() if not entry.name.startswith("."))
+        return next(suffixes, None) == ".lens" and all(suffix == ".lens" for suffix in suffixes)
+    except OSError:  # a file, or a folder whose reader will say what is wrong
+        return False

@@ -1,0 +1,30 @@
+"""Data files and image folders as real Datasets."""
+
+from pathlib import Path
+from typing import Any
+
+from loaderlens.settings import Settings
+from loaderlens.sources.built import Built
+from loaderlens.sources.data.dataset import FileDataset
+from loaderlens.sources.data.formats import read
+from loaderlens.sources.options import build_options
+from loaderlens.sources.source import Source
+
+
+def build_data(source: Source, settings: Settings) -> Built:
+    reading = read(source.path, settings)
+    options = "".join(f", {name}={value!r}" for name, value in build_options(source, settings).items())
+    return Built(
+        value=reading.dataset,
+        name=source.path.name if source.path.is_dir() else source.path.stem,
+        names={settings.tokenizer: reading.dataset.tokenizer} if settings.tokenizer else {},
+        defaults=reading.defaults,
+        definitions="from loaderlens.sources.data import read_dataset",
+        opening=[f"source = read_dataset({str(source.path)!r}{options})"],
+        facts={"data": reading.report.as_facts(), "columns": reading.report.column_names},
+    )
+
+
+def read_dataset(path: str | Path, **settings: Any) -> FileDataset:
+    """The Dataset that LoaderLens makes of a data file or an image folder."""
+    return read(Path(path).absolute(), Settings.parse(settings)).dataset

@@ -1,0 +1,64 @@
+"""What a reader made of a file, for the user to check."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from loaderlens.errors import SourceError
+
+SHOWN_ROWS = 20
+MAX_EXAMPLES = 5
+MAX_SHOWN_TEXT = 160
+
+
+def shown(value: Any) -> str:
+    text = "" if value is None else str(value).encode(errors="replace").decode()
+    return text if len(text) <= MAX_SHOWN_TEXT else text[: MAX_SHOWN_TEXT - 1] + "…"
+
+
+@dataclass
+class Skipped:
+    what: str  # a noun in the singular
+    count: int = 0
+    examples: list[str] = field(default_factory=list)
+
+
+@dataclass
+class ColumnReport:
+    name: str
+    kind: str
+    role: str  # "label", "text", "feature", "field" or "unused"
+    field: str | None  # where it is in a sample
+    empty: int
+    head: list[str]
+
+
+@dataclass
+class Report:
+    """`used` holds what each setting of the format came to, whether it was given or guessed."""
+
+    name: str
+    format: str = ""
+    rows: int = 0
+    used: dict[str, Any] = field(default_factory=dict)
+    columns: list[ColumnReport] = field(default_factory=list)
+    skipped: list[Skipped] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def skip(self, what: str, example: str) -> None:
+        kind = next((one for one in self.skipped if one.what == what), None)
+        if kind is None:
+            self.skipped.append(kind := Skipped(what))
+        kind.count += 1
+        if kind.count <= MAX_EXAMPLES:
+            kind.examples.append(shown(example))
+
+    def error(self, problem: str) -> SourceError:
+        return SourceError(f"{self.name} {problem}")
+
+    @property
+    def column_names(self) -> list[str]:
+        """Those that the user may choose among."""
+        return [column.name for column in self.columns] if "label" in self.used else []
+
+    def as_facts(self) -> dict[str, Any]:
+        return asdict(self)

@@ -1,0 +1,33 @@
+"""Which files can be opened, by the ending of their names."""
+
+from pathlib import PurePath
+
+from loaderlens.errors import SourceError
+
+FORMATS = {
+    **dict.fromkeys((".csv", ".tsv", ".tab", ".psv", ".data"), "table"),
+    **dict.fromkeys((".txt", ".text"), "text"),
+    **dict.fromkeys((".json", ".jsonl", ".ndjson"), "JSON"),
+    **dict.fromkeys((".parquet", ".pq"), "Parquet"),
+    **dict.fromkeys((".npy", ".npz"), "NumPy"),
+    **dict.fromkeys((".pt", ".pth"), "torch"),
+}
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".webp", ".tif", ".tiff", ".ppm", ".pgm")
+WAYS_OUT = {
+    (".xlsx", ".xls", ".ods", ".numbers"): "Save the sheet as CSV.",
+    (".zip", ".gz", ".tgz", ".tar", ".bz2", ".xz", ".7z", ".zst"): "Unpack it first.",
+    (".pkl", ".pickle", ".joblib"): "A pickle can run code. Load it yourself, and save it as .npz or CSV.",
+    (".ipynb",): "In the notebook, call loaderlens.trace(loader).",
+    IMAGE_SUFFIXES: "Open the folder that holds the images, with a subfolder for each class.",
+}
+ALL_FORMATS = (
+    "It reads .py, .lens, .csv, .tsv, .json, .jsonl, .parquet, .txt, .npy, .npz, .pt and image folders."
+)
+
+
+def data_format(file_name: str) -> str:
+    suffix = PurePath(file_name).suffix.lower()
+    if suffix not in FORMATS:
+        way_out = next((way for suffixes, way in WAYS_OUT.items() if suffix in suffixes), ALL_FORMATS)
+        raise SourceError(f"LoaderLens cannot open {file_name}. {way_out}")
+    return FORMATS[suffix]

@@ -1,6 +1,6 @@
 """Reads a loader's make-up from its attributes, without iterating it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,16 @@ from loaderlens.traces.batches import Array
 from loaderlens.traces.messages import LoaderInfo, Part
 
 INDEX_LISTS = (list, tuple, range, np.ndarray, torch.Tensor)
+STOCK_SAMPLERS = (
+    "torch.",
+    "torchdata.",
+    "accelerate.",
+    "lightning.",
+    "lightning_fabric.",
+    "pytorch_lightning.",
+)
+RANDOM_SAMPLERS = (RandomSampler, SubsetRandomSampler, WeightedRandomSampler)
+Measure = Callable[[Any], int | None]
 
 
 def declared_length(sized: Any) -> int | None:
@@ -34,11 +44,11 @@ def declared_length(sized: Any) -> int | None:
         return None
 
 
-def declared_batches(loader: DataLoader[Any]) -> int | None:
+def declared_batches(loader: DataLoader[Any], measure: Measure = declared_length) -> int | None:
     """`len(loader)`. On a stream, torch's own would arm a warning that the user's run did not have."""
     if not isinstance(loader.dataset, IterableDataset):
-        return declared_length(loader)
-    size = declared_length(loader.dataset)
+        return measure(loader)
+    size = measure(loader.dataset)
     if size is None or loader.batch_size is None:
         return size
     return size // loader.batch_size if loader.drop_last else -(-size // loader.batch_size)
@@ -61,17 +71,29 @@ def through_subsets(dataset: Any, indices: Array | None = None) -> tuple[Any, Ar
     return dataset, indices
 
 
-def _parts(dataset: Any, indices: Array | None = None) -> list[Part]:
+def _parts(
+    dataset: Any, measure: Measure, token: Callable[[Any], int], indices: Array | None = None
+) -> list[Part]:
     """One Part for each root. Under a ConcatDataset they stand in the order of their IDs."""
     root, indices = through_subsets(dataset, indices)
     if not isinstance(root, ConcatDataset):
-        size = declared_length(root)
-        return [Part(id(root), type(root).__name__, size, fingerprint(root, size), indices)]
+        size = measure(root)
+        return [Part(token(root), type(root).__name__, size, fingerprint(root, size), indices)]
     parts = []
     for child, first, end in zip(root.datasets, [0, *root.cumulative_sizes], root.cumulative_sizes):
         own = None if indices is None else np.unique(indices[(indices >= first) & (indices < end)]) - first
-        parts += _parts(child, own)
+        parts += _parts(child, measure, token, own)
     return parts
+
+
+def _is_named(sampler: Any, name: str) -> bool:
+    """Whether it is of this class of another library, which need not be installed."""
+    return type(sampler).__name__ == name and type(sampler).__module__.startswith(STOCK_SAMPLERS)
+
+
+def skipped_batches(loader: DataLoader[Any]) -> int:
+    """Those that accelerate's `skip_first_batches` leaves out."""
+    return sum(one.skip_batches for one in sampler_chain(loader) if _is_named(one, "SkipBatchSampler"))
 
 
 def sampler_chain(loader: DataLoader[Any]) -> Iterator[Any]:
@@ -80,16 +102,19 @@ def sampler_chain(loader: DataLoader[Any]) -> Iterator[Any]:
     for _ in range(8):
         yield sampler
         held = getattr(sampler, "__dict__", {})
+        if _is_named(sampler, "DistributedSamplerWrapper"):  # Lightning's, around the user's own sampler
+            held = {"sampler": getattr(held.get("dataset"), "_sampler", None)}
         sampler = next((held[key] for key in ("batch_sampler", "sampler") if held.get(key) is not None), None)
         if sampler is None:
             return
 
 
-def describe_sampler(loader: DataLoader[Any]) -> dict[str, Any]:
+def describe_sampler(loader: DataLoader[Any], measure: Measure = declared_length) -> dict[str, Any]:
     """What the samplers declare. A key is absent where they do not say.
 
-    `classes`, `custom` (not all are torch's own), `shuffled`, `replacement`, `length`, `weights`, `reachable`,
+    `classes`, `custom` (not all are torch's or a framework's own), `shuffled`, `replacement`, `length`, `weights`, `reachable`,
     `batch_size`, `drop_last`, and a DistributedSampler's `num_replicas` and `sampler_drop_last`.
+    accelerate evens ranks to a multiple of `fill_multiple`, and `trims_repeats` when it gathers for metrics.
     """
     if isinstance(loader.dataset, IterableDataset):
         return {
@@ -97,15 +122,16 @@ def describe_sampler(loader: DataLoader[Any]) -> dict[str, Any]:
             "custom": False,
             "batch_size": loader.batch_size,
             "drop_last": loader.drop_last,
+            **(_evening(loader.dataset) if _is_named(loader.dataset, "IterableDatasetShard") else {}),
         }
-    chain = list(sampler_chain(loader))
+    chain = [one for one in sampler_chain(loader) if not _is_named(one, "SkipBatchSampler")]
     inner = chain[-1]
     facts: dict[str, Any] = {
         "classes": [type(sampler).__name__ for sampler in chain],
         "custom": not all(
-            type(s).__module__.startswith("torch.") or isinstance(s, INDEX_LISTS) for s in chain
+            type(s).__module__.startswith(STOCK_SAMPLERS) or isinstance(s, INDEX_LISTS) for s in chain
         ),
-        "length": declared_length(inner),
+        "length": measure(next((one for one in chain if isinstance(one, DistributedSampler)), inner)),
     }
     for sampler in chain:
         if isinstance(sampler, BatchSampler):
@@ -114,15 +140,24 @@ def describe_sampler(loader: DataLoader[Any]) -> dict[str, Any]:
             )
         elif isinstance(sampler, DistributedSampler):
             facts.update(num_replicas=sampler.num_replicas, sampler_drop_last=sampler.drop_last)
+    for shard in (one for one in chain if _is_named(one, "BatchSamplerShard")):
+        facts.update(_evening(shard), num_replicas=shard.num_processes, sampler_drop_last=shard.drop_last)
+        if shard.split_batches:
+            facts["batch_size"] = shard.batch_size // shard.num_processes
     if isinstance(inner, DistributedSampler):
         facts["shuffled"] = bool(inner.shuffle)
-    elif isinstance(inner, (RandomSampler, SubsetRandomSampler, WeightedRandomSampler)):
+    elif isinstance(inner, RANDOM_SAMPLERS) or _is_named(inner, "RandomSampler"):
         facts.update(shuffled=True, replacement=bool(getattr(inner, "replacement", False)))
     elif isinstance(inner, (SequentialSampler, range)) and not facts["custom"]:
         facts["shuffled"] = False
     if isinstance(inner, WeightedRandomSampler):
         facts.update(weights=len(inner.weights), reachable=int(torch.count_nonzero(inner.weights)))
     return facts
+
+
+def _evening(shard: Any) -> dict[str, Any]:
+    rounds = 1 if shard.split_batches else shard.num_processes
+    return {"fill_multiple": (shard.batch_size or 1) * rounds, "trims_repeats": True}
 
 
 def _declared_indices(loader: DataLoader[Any]) -> Array | None:
@@ -151,24 +186,29 @@ def effective_settings(loader: DataLoader[Any], sampler: dict[str, Any]) -> dict
     }
 
 
-def describe_loader(loader: DataLoader[Any], name: str) -> LoaderInfo:
+def describe_loader(
+    loader: DataLoader[Any], name: str, measure: Measure = declared_length, token: Callable[[Any], int] = id
+) -> LoaderInfo:
+    """`measure` is used on samplers and streams, whose `__len__` may do real work."""
     stream = isinstance(loader.dataset, IterableDataset)
     root, members = through_subsets(loader.dataset)
-    size = declared_length(loader.dataset)
+    measure_data = measure if stream else declared_length
+    size = measure_data(loader.dataset)
     eligible = None if stream else _declared_indices(loader)
     if eligible is not None and len(eligible) and (eligible.min() < 0 or eligible.max() >= (size or 0)):
         eligible = None  # keys, not positions
     if eligible is not None and members is not None:
         eligible = members[eligible]
-    sampler = describe_sampler(loader)
+    sampler = describe_sampler(loader, measure)
+    named = root.dataset if _is_named(root, "IterableDatasetShard") else root
     return LoaderInfo(
         name=name,
         stream=stream,
-        dataset_class=type(root).__name__,
+        dataset_class=type(named).__name__,
         dataset_size=size,
         members=members,
         eligible=eligible,
-        parts=_parts(loader.dataset),
+        parts=_parts(loader.dataset, measure_data, token),
         settings=effective_settings(loader, sampler),
         sampler=sampler,
     )

@@ -2,24 +2,29 @@
 
 An iterator hands its `_collate_fn` to its fetchers, in whatever process they run. Putting a Tap there
 marks that iterator, and only that one, as recorded; unpickling the Tap in a spawned worker installs the
-hooks there too. A marked fetcher returns each batch in an Envelope, which `__next__` opens.
+hooks there too. A marked fetcher returns each batch in an Envelope, which the iterator opens.
 """
 
+import threading
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
-from typing import Any, Protocol
+from contextlib import suppress
+from typing import Any, Protocol, TypeVar
 
 import torch
-from torch.utils.data import DataLoader, dataloader
+import torch.distributed as dist
+from torch._utils import ExceptionWrapper
+from torch.utils.data import DataLoader, dataloader, get_worker_info
 from torch.utils.data._utils import fetch, pin_memory
 
 from loaderlens.errors import LoaderLensError
 from loaderlens.recorder import stalls
-from loaderlens.recorder.failures import LoadingFailed
+from loaderlens.recorder.failures import PACKAGE, LoadingFailed
+from loaderlens.recorder.fetch import leading_size
+from loaderlens.recorder.keys import keys_of_fetch
 from loaderlens.recorder.observer import Observer
 from loaderlens.recorder.options import RecorderOptions
-from loaderlens.traces.batches import BatchRecord
+from loaderlens.traces.batches import UNKNOWN, BatchRecord, Flag, Layout
 from loaderlens.traces.messages import Failure
 
 
@@ -28,15 +33,24 @@ class PassListener(Protocol):
 
     options: RecorderOptions
 
+    def asked(self) -> None:
+        """The loop wants its next batch."""
+
     def delivered(self, record: BatchRecord) -> None: ...
     def exhausted(self) -> None: ...
     def raised(self, error: BaseException) -> None: ...
-    def broke(self, error: LoaderLensError) -> None:
+    def broke(self, error: LoaderLensError, keys_only: BatchRecord) -> None:
         """The recorder itself could not describe a batch."""
 
 
 OnPass = Callable[[DataLoader[Any], Any], PassListener | None]
 
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+UNSEEN = "<frozen importlib._bootstrap, standing for loaderlens.recorder.hooks>"
+TORCHS_OWN = ("torch.", "torchdata.")
+
+_thread = threading.local()
 _originals: dict[tuple[type, str], Any] = {}
 _on_pass: OnPass | None = None
 fetch_listener: Callable[[], dict[str, Any]] | None = None
@@ -60,7 +74,9 @@ class Tap:
 class Envelope:
     __slots__ = ("batch", "report")
 
-    def __init__(self, batch: Any, report: BatchRecord | Failure | LoaderLensError) -> None:
+    def __init__(
+        self, batch: Any, report: BatchRecord | Failure | tuple[LoaderLensError, BatchRecord]
+    ) -> None:
         self.batch, self.report = batch, report
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -68,6 +84,23 @@ class Envelope:
 
     def pin_memory(self) -> "Envelope":
         return Envelope(pin_memory.pin_memory(self.batch), self.report)
+
+
+def _unseen(function: Function) -> Function:
+    """Python's warnings pass over the importer's frames, so torch's still name the line that they did."""
+    function.__code__ = function.__code__.replace(co_filename=UNSEEN)
+    return function
+
+
+def _drop_own_frames(error: BaseException) -> None:
+    entries, entry = [], error.__traceback__
+    while entry:
+        if not entry.tb_frame.f_code.co_filename.startswith((UNSEEN, PACKAGE)):
+            entries.append(entry)
+        entry = entry.tb_next
+    for outer, inner in zip(entries, [*entries[1:], None]):
+        outer.tb_next = inner
+    error.__traceback__ = entries[0] if entries else None
 
 
 def _recorder_fault(error: Exception) -> LoaderLensError:
@@ -78,29 +111,73 @@ def _recorder_fault(error: Exception) -> LoaderLensError:
     )
 
 
+class _Blind:
+    """Stands in for an Observer that could not be made or could not follow a fetch."""
+
+    def __init__(self, collate_fn: Callable[[Any], Any], error: Exception) -> None:
+        self.collate_fn, self.error = collate_fn, error
+
+    def __call__(self, data: Any) -> Any:
+        return self.collate_fn(data)
+
+
 def _fetcher_init(self: Any, dataset: Any, auto_collation: bool, collate_fn: Any, drop_last: bool) -> None:
     if isinstance(collate_fn, Tap):
-        collate_fn = Observer(collate_fn.collate_fn, collate_fn.options, dataset, auto_collation)
+        try:
+            collate_fn = Observer(collate_fn.collate_fn, collate_fn.options, dataset, auto_collation)
+        except Exception as error:
+            collate_fn = _Blind(collate_fn.collate_fn, error)
     _originals[fetch._BaseDatasetFetcher, "__init__"](self, dataset, auto_collation, collate_fn, drop_last)
 
 
+def _undescribed(fetcher: Any, index: Any, batch: Any, error: Exception) -> Envelope:
+    """The keys are still known, or for a stream about how many samples there were."""
+    keys: list[Any] = [UNKNOWN]
+    with suppress(Exception):
+        if isinstance(fetcher, fetch._MapDatasetFetcher):
+            keys = keys_of_fetch(index, fetcher.auto_collation, fetcher.dataset)[0]
+        else:
+            keys *= leading_size(batch) or len(index)
+    worker = get_worker_info()
+    flags = int(Flag.ROWS_UNMATCHED)
+    record = BatchRecord(worker.id if worker else UNKNOWN, keys, None, None, Layout(), {}, flags, {}, None)
+    return Envelope(batch, (_recorder_fault(error), record))
+
+
 def _watched(original: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    @_unseen
     def fetch_batch(self: Any, index: Any) -> Any:
         observer = self.collate_fn
         if not isinstance(observer, Observer):
-            return original(self, index)
-        observer.before_fetch(index)
+            batch = original(self, index)
+            return _undescribed(self, index, batch, observer.error) if isinstance(observer, _Blind) else batch
+        if self.auto_collation and hasattr(index, "__next__"):
+            index = list(index)  # reading the keys would use them up
         try:
-            with stalls.interruptible if observer.options.driven else nullcontext():
+            observer.before_fetch(index)
+        except Exception as error:
+            self.collate_fn = _Blind(observer.collate_fn, error)
+            return fetch_batch(self, index)
+        driven = observer.options.driven
+        try:
+            if driven:
+                with stalls.interruptible:
+                    batch = original(self, index)
+            else:
                 batch = original(self, index)
+        except (StopIteration, KeyboardInterrupt):
+            raise
         except BaseException as error:
-            if isinstance(error, (StopIteration, KeyboardInterrupt)) or not observer.options.driven:
-                raise
-            return Envelope(None, observer.failure(error))
+            if driven:
+                return Envelope(None, observer.failure(error))
+            with suppress(Exception):
+                _thread.failure = observer.failure(error)
+            _drop_own_frames(error)
+            raise
         try:
             record = observer.record(batch)
         except Exception as error:
-            return Envelope(batch, _recorder_fault(error))
+            return _undescribed(self, index, batch, error)
         if fetch_listener:
             record.notes.update(fetch_listener())
         # Moving tensors between processes is most of the cost of a loader.
@@ -109,6 +186,35 @@ def _watched(original: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
     return fetch_batch
 
 
+def take_failure() -> Failure | None:
+    """What was known, in whichever process it happened, of the error that a loader has just raised."""
+    failure: Failure | None = vars(_thread).pop("failure", None)
+    return failure
+
+
+def _wrapper_init(self: Any, *args: Any, **kwargs: Any) -> None:
+    _originals[ExceptionWrapper, "__init__"](self, *args, **kwargs)
+    if failure := take_failure():
+        self._lens_failure = failure
+
+
+def _wrapper_reraise(self: Any) -> None:
+    _thread.failure = getattr(self, "_lens_failure", None)
+    _originals[ExceptionWrapper, "reraise"](self)
+
+
+def opens_envelopes(iterator: Any) -> bool:
+    """False for an iterator that takes batches from the fetchers by code of its own, and would meet Envelopes."""
+    own = [vars(kind) for kind in type(iterator).__mro__ if not kind.__module__.startswith(TORCHS_OWN)]
+    return all(
+        name in getattr(getattr(methods[name], "__code__", None), "co_names", ())
+        for methods in own
+        for name in ("_next_data", "_process_data")
+        if name in methods
+    )
+
+
+@_unseen
 def _iterator_init(self: Any, loader: DataLoader[Any]) -> None:
     _originals[dataloader._BaseDataLoaderIter, "__init__"](self, loader)
     self._lens_listener = _on_pass(loader, self) if _on_pass else None
@@ -122,24 +228,43 @@ def _iterator_reset(self: Any, loader: DataLoader[Any], first_iter: bool = False
         self._lens_listener = _on_pass(loader, self) if _on_pass else None
 
 
+def _opened(iterator: Any, envelope: Any) -> Any:
+    if type(envelope) is not Envelope:
+        return envelope
+    report, listener = envelope.report, iterator._lens_listener
+    if isinstance(report, Failure):
+        raise LoadingFailed(report)
+    if listener:
+        listener.delivered(report) if isinstance(report, BatchRecord) else listener.broke(*report)
+    return envelope.batch
+
+
+def _opening(owner: type, name: str) -> Callable[..., Any]:
+    """Envelopes are opened as early as can be, since a subclass may go on to work on the batch."""
+    original = vars(owner)[name]
+
+    @_unseen
+    def opening(self: Any, *args: Any, **kwargs: Any) -> Any:
+        if args and type(args[0]) is Envelope:
+            return original(self, _opened(self, args[0]), *args[1:], **kwargs)
+        return _opened(self, original(self, *args, **kwargs))
+
+    return opening
+
+
+@_unseen
 def _iterator_next(self: Any) -> Any:
     listener: PassListener | None = getattr(self, "_lens_listener", None)
+    if listener:
+        listener.asked()
     try:
-        envelope = _originals[dataloader._BaseDataLoaderIter, "__next__"](self)
+        return _opened(self, _originals[dataloader._BaseDataLoaderIter, "__next__"](self))
     except BaseException as error:
         if listener:
             listener.exhausted() if isinstance(error, StopIteration) else listener.raised(error)
+            if not listener.options.driven:
+                _drop_own_frames(error)
         raise
-    if not isinstance(envelope, Envelope):
-        return envelope
-    if isinstance(envelope.report, Failure):
-        raise LoadingFailed(envelope.report)
-    if listener:
-        if isinstance(envelope.report, LoaderLensError):
-            listener.broke(envelope.report)
-        else:
-            listener.delivered(envelope.report)
-    return envelope.batch
 
 
 def install(on_pass: OnPass | None) -> None:
@@ -149,6 +274,10 @@ def install(on_pass: OnPass | None) -> None:
     if _originals:
         return
     try:
+        lone, with_workers = (
+            dataloader._SingleProcessDataLoaderIter,
+            dataloader._MultiProcessingDataLoaderIter,
+        )
         patches: dict[tuple[type, str], Any] = {
             (fetch._BaseDatasetFetcher, "__init__"): _fetcher_init,
             (fetch._MapDatasetFetcher, "fetch"): _watched(fetch._MapDatasetFetcher.fetch),
@@ -156,6 +285,10 @@ def install(on_pass: OnPass | None) -> None:
             (dataloader._BaseDataLoaderIter, "__init__"): _iterator_init,
             (dataloader._BaseDataLoaderIter, "_reset"): _iterator_reset,
             (dataloader._BaseDataLoaderIter, "__next__"): _iterator_next,
+            (lone, "_next_data"): _opening(lone, "_next_data"),
+            (with_workers, "_process_data"): _opening(with_workers, "_process_data"),
+            (ExceptionWrapper, "__init__"): _wrapper_init,
+            (ExceptionWrapper, "reraise"): _wrapper_reraise,
         }
         _originals.update({(owner, name): vars(owner)[name] for owner, name in patches})
     except (AttributeError, KeyError) as error:
@@ -165,6 +298,27 @@ def install(on_pass: OnPass | None) -> None:
         ) from None
     for (owner, name), patch in patches.items():
         setattr(owner, name, patch)
+
+
+def on_process_group(joined: Callable[[int, int], None]) -> None:
+    """Calls `joined(rank, world_size)` whenever this process joins a default process group."""
+    if not dist.is_available():
+        return
+    original = dist.distributed_c10d._update_default_pg
+
+    def update(pg: Any) -> None:
+        original(pg)
+        if pg is not None:
+            joined(pg.rank(), pg.size())
+
+    dist.distributed_c10d._update_default_pg = update
+
+
+def shared_store() -> Any:
+    """The key-value store of the default process group, which reaches every node; None without a group."""
+    return (
+        dist.distributed_c10d._get_default_store() if dist.is_available() and dist.is_initialized() else None
+    )
 
 
 def uninstall() -> None:

@@ -10,7 +10,15 @@ from loaderlens.recorder.describe import declared_batches
 from loaderlens.recorder.failures import LoadingFailed, failure_of
 from loaderlens.recorder.options import RecorderOptions
 from loaderlens.traces.batches import UNKNOWN, BatchRecord
-from loaderlens.traces.messages import Delivered, LoaderInfo, Message, PassEnded, PassStarted, PassStatus
+from loaderlens.traces.messages import (
+    Delivered,
+    Failure,
+    LoaderInfo,
+    Message,
+    PassEnded,
+    PassStarted,
+    PassStatus,
+)
 
 Send = Callable[[Message], None]
 
@@ -19,10 +27,16 @@ class PassRecorder:
     """One pass over one loader, from its first message to its last."""
 
     def __init__(
-        self, loader: DataLoader[Any], info: LoaderInfo, number: int, options: RecorderOptions, send: Send
+        self,
+        loader: DataLoader[Any],
+        info: LoaderInfo,
+        number: int,
+        options: RecorderOptions,
+        send: Send,
+        measure: Callable[[DataLoader[Any]], int | None] = declared_batches,
     ) -> None:
         self.info, self.number, self.options, self.send = info, number, options, send
-        self.declared = declared_batches(loader)
+        self.declared = measure(loader)
         self.count = 0
         self.ended = False
         send(PassStarted(info.name, number, self.declared))
@@ -36,6 +50,9 @@ class PassRecorder:
             return list(members[keys].tolist())
         except IndexError:  # the fetch fails on this key too, and says so better
             return keys
+
+    def asked(self) -> None:
+        pass
 
     def delivered(self, record: BatchRecord) -> None:
         self.count += 1
@@ -56,15 +73,18 @@ class PassRecorder:
     def raised(self, error: BaseException) -> None:
         """Whoever runs the loop decides, with `fail`, whether an error ends the run."""
 
-    def broke(self, error: LoaderLensError) -> None:
+    def broke(self, error: LoaderLensError, keys_only: BatchRecord) -> None:
         raise error
 
     def fail(self, error: BaseException) -> None:
         failure = error.failure if isinstance(error, LoadingFailed) else failure_of(error)
+        self.end("cut short")
+        self.report(failure)
+
+    def report(self, failure: Failure) -> None:
         failure.loader, failure.epoch = self.info.name, self.number
         failure.batch_ids = self.root_ids(failure.batch_ids)
         if failure.sample not in failure.batch_ids:  # the argument was rebound, or is an inner dataset's
             alone = len(failure.batch_ids) == 1 and failure.kind != "collate-error"
             failure.sample = failure.batch_ids[0] if alone else None
-        self.end("cut short")
         self.send(failure)

@@ -79,7 +79,7 @@ def _gather(nodes: list[Node]) -> list[_Loader]:
             turn, alike = earlier[rank, world_size], Counter[tuple[str, str]]()
             earlier[rank, world_size] += 1
             for info in process.infos.values():
-                origin = info.facts["place"], info.facts["role_hint"]
+                origin = info.facts["place"], info.facts["made_as"]
                 key = (*origin, alike[origin], turn, world_size)
                 alike[origin] += 1
                 info.facts["process"] = turn
@@ -171,5 +171,6 @@ def _run_facts(nodes: list[Node], missing: list[int]) -> dict[str, Any]:
     return {
         "incomplete": bool(missing) or not all(node.ended_well for node in nodes),
         "missing_ranks": missing,
+        "faulted": any(node.faults or node.status is None for node in nodes),
         "caveats": list(dict.fromkeys(caveats)),
     }

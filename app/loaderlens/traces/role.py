@@ -9,17 +9,29 @@ from loaderlens.traces.model import LoaderTrace
 
 EVAL_WORDS = {"val", "valid", "validation", "validate", "test", "testing", "eval", "evaluation", "dev"}
 TRAIN_WORDS = {"train", "training", "fit"}
+Role = Literal["train", "eval"]
+ROLE_WORDS: dict[Role, set[str]] = {"train": TRAIN_WORDS, "eval": EVAL_WORDS}
 
 
-def assign_role(loader: LoaderTrace, given: Literal["train", "eval"] | None) -> None:
-    # A recorded loader's name is a place in a file, so it brings the names that speak of its role apart.
-    name = loader.info.facts.get("role_hint", loader.name)
+def roles_in(name: str) -> set[Role]:
+    """The roles that the words of a name speak of."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?=loader|dataloader|set\b)", " ", name)
     words = set(re.findall(r"[a-z]+", spaced.lower().replace("data", " ")))
+    return {role for role, its_words in ROLE_WORDS.items() if words & its_words}
+
+
+def assign_role(loader: LoaderTrace, given: Role | None) -> None:
+    # A recorded loader's name is a place in a file, so it brings the name that speaks of its role apart.
+    named = roles_in(loader.info.facts.get("role_hint", loader.name))
+    facts = [one.facts for epoch in loader.epochs for one in epoch.passes]
     if given:
         loader.role, loader.role_from = given, "setting"
-    elif bool(words & EVAL_WORDS) != bool(words & TRAIN_WORDS):
-        loader.role, loader.role_from = "eval" if words & EVAL_WORDS else "train", "name"
+    elif len(named) == 1:
+        loader.role, loader.role_from = named.pop(), "name"
+    elif any(one.get("trained") for one in facts):
+        loader.role, loader.role_from = "train", "use"
+    elif facts and all(one.get("gradients") is False for one in facts):
+        loader.role, loader.role_from = "eval", "use"
     else:
         loader.role, loader.role_from = "train" if is_shuffled(loader) else "eval", "order"
 

@@ -1,0 +1,69 @@
+"""loaderlens record"""
+
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from loaderlens.cli.trace import ForceFlag, PreviewsFlag
+from loaderlens.errors import LoaderLensError
+from loaderlens.settings import Settings
+
+
+def _setting(name: str) -> Any:
+    return typer.Option(help=Settings.model_fields[name].description, show_default=False)
+
+
+def _print(line: str) -> None:
+    """To standard error, as standard output is the script's."""
+    from loaderlens.views.terminal import plain
+
+    with suppress(OSError):  # the terminal may be gone, or on the same full disk
+        print(plain(line), file=sys.stderr)
+
+
+def record(
+    command: Annotated[
+        list[str], typer.Argument(metavar="-- COMMAND...", help="Such as: -- python train.py")
+    ],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="RUN.lens", help="The file to write.")],
+    force: ForceFlag = False,
+    previews: PreviewsFlag = False,
+    stop_after: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="End the run once each rank has had N batches.")
+    ] = None,
+    label: Annotated[str | None, _setting("label")] = None,
+    id: Annotated[str | None, _setting("id")] = None,
+    group: Annotated[str | None, _setting("group")] = None,
+    role: Annotated[str | None, _setting("role")] = None,
+    pad_value: Annotated[str | None, _setting("pad_value")] = None,
+) -> None:
+    """Run a command unchanged, record its loaders, and exit with its status."""
+    from loaderlens.recording.run import record_command
+    from loaderlens.traces.file.writing import destination
+
+    given = Settings.parse({"label": label, "id": id, "group": group, "role": role, "pad_value": pad_value})
+    own = {name: value for name, value in (("previews", previews), ("stop_after", stop_after)) if value}
+    target = destination(output, force)
+    status = record_command(
+        command, target, force, given.given() | own, lambda line: _print(f"loaderlens: {line}")
+    )
+    _report(target)
+    raise typer.Exit(status if status >= 0 else 128 - status)
+
+
+def _report(path: Path) -> None:
+    """The exit status is the command's, whatever happens here."""
+    from loaderlens.recording.report import report_lines
+    from loaderlens.traces.file import load
+
+    try:
+        for line in report_lines(load(path), path):
+            _print(line)
+    except KeyboardInterrupt:
+        pass
+    except Exception as error:
+        cause = error.message if isinstance(error, LoaderLensError) else repr(error)
+        _print(f"loaderlens: {path} cannot be summarised. {cause}")

@@ -1,0 +1,1 @@
+"""Holds the sitecustomize that `record` puts on PYTHONPATH, and must hold nothing else."""

@@ -1,0 +1,88 @@
+"""Decides which DataLoader objects are one loader: one that is rebuilt every epoch stays the same."""
+
+import itertools
+import weakref
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
+from torch.utils.data import DataLoader
+from xxhash import xxh3_64_intdigest
+
+from loaderlens.recorder.describe import through_subsets
+from loaderlens.recording.inside.origins import ByIdentity, Origin, clock
+from loaderlens.traces.messages import LoaderInfo
+
+_tokens = ByIdentity[int]()
+_serials = itertools.count()
+
+
+def token_of(dataset: Any) -> int:
+    """Unlike id(), never that of a dataset that was freed earlier."""
+    try:
+        return _tokens.setdefault(dataset, _serials.__next__)
+    except TypeError:  # a plain list cannot be followed
+        return hash((id(dataset), len(dataset), *map(id, itertools.islice(dataset, 4))))
+
+
+@dataclass(eq=False)
+class Known:
+    name: str
+    fold: int
+    passes: int = 0
+    origin: Origin | None = None  # of the object that stands for it now
+    claimed_at: int = -1
+    data: tuple[tuple[int, int | None], ...] = ()  # each part's token and fingerprint
+    dataset: Callable[[], Any] = lambda: None
+
+
+def _make_up(info: LoaderInfo, root: Any) -> tuple[Any, ...]:
+    """What must be equal for passes to be told of with one LoaderInfo."""
+    lists = [
+        ids if ids is None else xxh3_64_intdigest(np.sort(ids).data) for ids in (info.members, info.eligible)
+    ]
+    # Such as split="val", which is all that tells two streams of one class apart.
+    held = getattr(root, "__dict__", {}) if info.parts[0].fingerprint is None else {}
+    words = [value for key, value in held.items() if isinstance(value, (str, PurePath)) and key[0] != "_"]
+    sizes = [part.size for part in info.parts]
+    return info.dataset_class, *lists, repr((sizes, words, info.settings, info.sampler))
+
+
+class Roster:
+    def __init__(self) -> None:
+        self._alike: dict[tuple[Any, ...], list[Known]] = defaultdict(list)
+        self._latest: dict[tuple[Any, ...], Known] = {}
+        self._names = itertools.count()
+
+    def recognise(self, loader: DataLoader[Any], origin: Origin, info: LoaderInfo) -> tuple[Known, bool]:
+        """The loader that this object is, and whether its data is another object than in the pass before."""
+        root, _ = through_subsets(loader.dataset)
+        key = self, origin.chain[0], origin.hint, _make_up(info, root)
+        data = tuple((part.token, part.fingerprint) for part in info.parts)
+        known = origin.known_as.get(key) or next(
+            (one for one in self._alike[key] if _is_rebuilt(one, origin, data)), None
+        )
+        if known is None:
+            before = self._latest.get((origin.chain, origin.hint))
+            follows = before is not None and (before.claimed_at < origin.made_at or before.origin is origin)
+            known = Known(str(next(self._names)), before.fold + follows if before else 0)
+            self._alike[key].append(known)
+            self._latest[origin.chain, origin.hint] = known
+        new_data = bool(known.data) and [token for token, _ in known.data] != [token for token, _ in data]
+        origin.known_as[key] = known
+        known.origin, known.claimed_at, known.data = origin, next(clock), data
+        known.dataset = weakref.ref(root) if hasattr(root, "__weakref__") else lambda: None
+        return known, new_data
+
+
+def _is_rebuilt(known: Known, origin: Origin, data: tuple[tuple[int, int | None], ...]) -> bool:
+    if known.origin is None or origin.made_at < known.claimed_at:
+        return False  # made side by side
+    pairs = list(zip(known.data, data))
+    if all(old[0] == new[0] for old, new in pairs):
+        return True
+    same_content = all(old[1] is not None and old[1] == new[1] for old, new in pairs)
+    return known.origin.chain == origin.chain and (same_content or known.dataset() is None)

@@ -1,0 +1,50 @@
+"""What `record` prints when the command is over."""
+
+import shlex
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from loaderlens.analysis.checks import findings
+from loaderlens.traces.model import Epoch, LoaderTrace, Trace
+from loaderlens.views.summary import summarise
+from loaderlens.views.words import count, listed
+
+SHOWN_LOADERS = 20
+NO_LOADER = (
+    "The command used no DataLoader: no batch was asked of one, so there is nothing to show. "
+    "If it should have, note that Python started with -I, -E or -S, with a PYTHONPATH of its own, "
+    "or in a container or on another machine, is out of reach."
+)
+
+
+def _ending(epoch: Epoch) -> str:
+    statuses = [one.status for one in epoch.passes if one.status != "complete"]
+    if any("resumed_at" in one.facts for one in epoch.passes):
+        return "resumed"
+    return statuses[0] if statuses else "complete" if epoch.complete else "without all ranks"
+
+
+def _loader_lines(loader: LoaderTrace) -> Iterator[str]:
+    endings = [f"{number:,} {ending}" for ending, number in Counter(map(_ending, loader.epochs)).items()]
+    batches = sum(len(epoch.batches) for epoch in loader.epochs)
+    passes = count(len(loader.epochs), "pass")
+    yield f"  {loader.name} ({loader.role}): {count(batches, 'batch')} in {passes}, {listed(endings)}."
+    if whole := next((epoch for epoch in loader.epochs if epoch.complete), None):
+        yield f"    Epoch {whole.number}: {summarise(loader, whole).headline}"
+
+
+def report_lines(trace: Trace, path: Path) -> Iterator[str]:
+    if not trace.loaders:
+        yield f"loaderlens: {' '.join(trace.facts['caveats']) if trace.facts['faulted'] else NO_LOADER}"
+        return
+    yield f"loaderlens: recorded {count(len(trace.loaders), 'loader')} in {path}."
+    yield from (f"  {caveat}" for caveat in trace.facts["caveats"])
+    for loader in trace.loaders[:SHOWN_LOADERS]:
+        yield from _loader_lines(loader)
+    if (more := len(trace.loaders) - SHOWN_LOADERS) > 0:
+        yield f"  And {more:,} more."
+    found = findings(trace)
+    yield "Findings:" if found else "No findings."
+    yield from (f"  {one.severity} {one.code}, {one.loader}: {one.message}" for one in found)
+    yield f"Open it: loaderlens serve {shlex.quote(str(path))}"

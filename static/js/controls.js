@@ -36,7 +36,7 @@ document.addEventListener("click", (event) => {
   if (zoom) {
     const [first, step, columns] = zoom.dataset.zoom.split(" ").map(Number);
     const box = zoom.getBoundingClientRect();
-    return change({ batch: first + step * Math.floor(((event.clientX - box.left) / box.width) * columns) });
+    return change({ [zoom.dataset.zoomName ?? "batch"]: first + step * Math.floor(((event.clientX - box.left) / box.width) * columns) });
   }
 
   const link = event.target.closest("a[href]:not([download], [data-load], [href^='#'])");

@@ -2,8 +2,8 @@
 import { change, wantedUrl } from "./navigate.js";
 
 export function markSelected(sample) {
-  for (const tile of document.querySelectorAll("[data-sample]")) {
-    tile.classList.toggle("selected", tile.dataset.sample === sample);
+  for (const tile of document.querySelectorAll("[data-sample], [data-join]")) {
+    tile.classList.toggle("selected", (tile.dataset.sample ?? tile.dataset.join) === sample);
   }
 }
 
@@ -32,7 +32,7 @@ function neighbour(tiles, tile, key) {
 
 function setTabStops() {
   for (const group of document.querySelectorAll("[data-tiles]")) {
-    const stop = group.querySelector("[data-sample]:focus, .selected") ?? group.querySelector("[data-sample]");
+    const stop = group.querySelector("[data-sample]:focus, [data-sample].selected") ?? group.querySelector("[data-sample]");
     stop?.setAttribute("tabindex", "0");
   }
 }

@@ -35,7 +35,6 @@ class Run:
         self.answers: list[Any] = []
         self.stop_asked = False
         self.given_up = False  # nobody wanted it any more, so it was ended early
-        self.seconds = 0.0
         self.nbytes = 0
         self._builder: TraceBuilder | None = TraceBuilder(
             source.title, self.settings.given(), self.settings.ranks or 1
@@ -76,10 +75,10 @@ class Run:
     def finish(self) -> None:
         try:
             self._trace = self.trace_so_far()
+            self._trace.facts["seconds"] = time.monotonic() - self._loading_began
             self.nbytes = self._trace.nbytes
         finally:
             self._builder = None
-            self.seconds = time.monotonic() - self._began
             self._done.set()
 
     def trace_so_far(self) -> Trace:

@@ -1,6 +1,6 @@
 """The controls beside a page, made from the Settings model."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, get_args
 
@@ -107,7 +107,7 @@ def scene_control(scene: Scene, name: str) -> Control:
     return control
 
 
-def _applies(scene: Scene, name: str) -> bool:
+def applies(scene: Scene, name: str) -> bool:
     settings, stream = scene.in_effect, scene.loader.info.stream
     if not scene.can_run:
         return settings.get(name) is not None
@@ -123,7 +123,8 @@ def _applies(scene: Scene, name: str) -> bool:
     return name in scene.query or bool(rules.get(name, True))
 
 
-def control_groups(scene: Scene) -> list[Group]:
+def control_groups(scene: Scene, extra: Sequence[Group] = ()) -> list[Group]:
+    """`extra` are a page's own, which stand after the main settings."""
     hidden = scene.query.get("hide", "").split(",")
     data = [
         *scene.trace.facts.get("options", ()),
@@ -143,11 +144,12 @@ def control_groups(scene: Scene) -> list[Group]:
     groups = []
     for title, names, folded in layout:
         controls = [
-            scene_control(scene, name) for name in names if name not in hidden and _applies(scene, name)
+            scene_control(scene, name) for name in names if name not in hidden and applies(scene, name)
         ]
         if controls:
             groups.append(Group(title, controls, folded and not any(control.given for control in controls)))
-    return groups
+    main = sum(group.title in ("", "Loader") for group in groups)
+    return [*groups[:main], *extra, *groups[main:]]
 
 
 def bare_groups(query: Mapping[str, str]) -> list[Group]:

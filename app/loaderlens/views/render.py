@@ -105,12 +105,13 @@ def navigation(scene: Scene) -> list[dict[str, Any]]:
 
 
 def render_page(scene: Scene, **context: Any) -> str:
+    own = page_context(scene)
     return render(
         "run.html",
         title=PAGES[scene.page],
         query=scene.query,
         navigation=navigation(scene),
-        groups=control_groups(scene),
-        **page_context(scene),
+        groups=control_groups(scene, own.get("extra_groups", ())),
+        **own,
         **context,
     )

@@ -1,0 +1,67 @@
+"""Times a plain loop over a loader. The recorder is not installed, as it changes the cost."""
+
+import os
+import threading
+import time
+from typing import Any
+
+from torch.utils.data import DataLoader
+
+from loaderlens.loaders.configure import configure
+from loaderlens.recorder import hooks, stalls
+from loaderlens.recorder.fetch import leading_size
+from loaderlens.runner.job import Job
+from loaderlens.runner.processes import memory_of, tree
+from loaderlens.runner.protocol import Answer, Beat
+
+STEADY_SECONDS = 1.0
+MEMORY_SECONDS = 0.25
+
+
+def run(job: Job, loader: str, repeat: int) -> None:
+    """`repeat` only makes each repeat a run of its own."""
+    hooks.uninstall()
+    with stalls.interruptible:
+        timing = _time(configure(job.built, job.settings).loaders[loader], job)
+    if job.rank == 0:
+        job.send(Answer(timing))
+
+
+def _time(loader: DataLoader[Any], job: Job) -> dict[str, Any]:
+    # What the workers loaded ahead arrives faster than they can keep up, so it is not counted.
+    warm_up = 1 + loader.num_workers * (loader.prefetch_factor or 0)
+    peak, ended = [0], threading.Event()
+
+    def watch_memory() -> None:
+        while True:
+            peak[0] = max(peak[0], memory_of(tree(os.getpid()), shared_once=True))
+            if ended.wait(MEMORY_SECONDS):
+                return
+
+    watcher = threading.Thread(target=watch_memory, daemon=True)
+    began = beat = time.perf_counter()
+    arrivals: list[float] = []
+    sizes: list[int] = []
+    for batch in loader:
+        arrivals.append(now := time.perf_counter())
+        sizes.append(loader.batch_size or leading_size(batch) or 1)
+        if len(arrivals) == 1:
+            watcher.start()  # only now, since workers must not be forked beside a thread
+        if now > beat + 0.5:
+            job.send(Beat())
+            beat = now
+        if (
+            len(arrivals) > warm_up + 2 * max(loader.num_workers, 1)
+            and now > arrivals[warm_up - 1] + STEADY_SECONDS
+        ):
+            break
+    ended.set()
+    if arrivals:
+        watcher.join()
+    steady = len(arrivals) >= warm_up + 2
+    return {
+        "start_up": arrivals[0] - began if arrivals else None,
+        "rate": sum(sizes[warm_up:]) / (arrivals[-1] - arrivals[warm_up - 1]) if steady else None,
+        "steady_seconds": arrivals[-1] - arrivals[warm_up - 1] if steady else 0,
+        "memory": peak[0],
+    }

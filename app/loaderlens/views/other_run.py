@@ -1,0 +1,79 @@
+"""The second run of a comparison: this one, with the query's `vs_` values in place of its own."""
+
+from dataclasses import replace
+
+from loaderlens.errors import SettingError
+from loaderlens.settings import MAX_SEED, Settings
+from loaderlens.views.controls import LOADER, ORDER, WORKERS, Control, Group, applies, scene_control
+from loaderlens.views.scene import Scene, settings_in
+
+PREFIX = "vs_"
+
+
+def differences(scene: Scene) -> dict[str, str]:
+    """What the second run changes. With nothing asked for: the next seed, or else the next epoch."""
+    asked = {
+        name.removeprefix(PREFIX): value for name, value in scene.query.items() if name.startswith(PREFIX)
+    }
+    if asked:
+        return asked
+    if scene.can_run:
+        seed = scene.in_effect.get("seed")
+        return {"seed": str(0 if seed is None else (seed + 1) % MAX_SEED)}
+    epochs = scene.loader.epochs
+    return {"epoch": str((epochs.index(scene.epoch) + 1) % len(epochs))}
+
+
+def other_scene(scene: Scene) -> Scene:
+    changes = differences(scene)
+    query = {name: value for name, value in scene.query.items() if not name.startswith(PREFIX)}
+    if changes.get("source", scene.source) != scene.source:
+        query = {name: value for name, value in query.items() if name not in Settings.model_fields}
+    if changes.get("sampler"):
+        query.pop("shuffle", None)
+    query = {
+        name: value for name, value in {"loader": scene.loader.name, **query, **changes}.items() if value
+    }
+    query.setdefault("source", scene.source)
+    try:
+        same = query["source"] == scene.source and settings_in(query) == scene.settings
+        trace = (
+            scene.trace
+            if same or scene.runs is None
+            else scene.runs.trace(query["source"], settings_in(query))
+        )
+    except SettingError as error:
+        raise SettingError(PREFIX + error.setting, error.reason) from None
+    return replace(scene, query=query, trace=trace)
+
+
+def other_controls(scene: Scene, other: Scene) -> list[Group]:
+    def prefixed(control: Control) -> Control:
+        name = PREFIX + control.name
+        return replace(control, name=name, given=name in scene.query, clears="", slider_end=None)
+
+    epoch = str(other.loader.epochs.index(other.epoch))
+    main = [Control("epoch", "epoch", "number", epoch, least=0)]
+    if len(other.trace.loaders) > 1:
+        loaders = {loader.name: loader.name for loader in other.trace.loaders}
+        main.append(Control("loader", "loader", "choice", other.loader.name, options=loaders))
+    if len(other.loader.ranks) > 1:
+        ranks = {"all": "all", **{str(rank): str(rank) for rank in other.loader.ranks}}
+        main.append(Control("rank", "rank", "choice", other.query.get("rank", "all"), options=ranks))
+    sources = scene.runs.sources() if scene.runs else {}
+    if len(opened := {key: key for key in sources if not key.startswith("demo:")}) > 1:
+        main.append(
+            Control(
+                "source", "source", "choice", other.source, options={other.source: other.source, **opened}
+            )
+        )
+    if not other.can_run:
+        return [Group("Compare with", list(map(prefixed, main)))]
+    names = dict.fromkeys(
+        [*other.trace.facts.get("options", ()), *LOADER, *ORDER, *WORKERS, *other.settings.given()]
+    )
+    rest = [prefixed(scene_control(other, name)) for name in names if name != "seed" and applies(other, name)]
+    return [
+        Group("Compare with", list(map(prefixed, [scene_control(other, "seed"), *main]))),
+        Group("Other settings to compare", rest, folded=not any(control.given for control in rest)),
+    ]

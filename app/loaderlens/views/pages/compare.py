@@ -1,0 +1,177 @@
+"""Compare: how the order of one run differs from that of another."""
+
+from typing import Any
+
+import numpy as np
+
+from loaderlens.analysis.checks import findings
+from loaderlens.analysis.coverage import coverage
+from loaderlens.analysis.order import Difference, Side, difference
+from loaderlens.views.order_lines import fits, joins, strand
+from loaderlens.views.other_run import PREFIX, differences, other_controls, other_scene
+from loaderlens.views.sample_panel import sample_panel
+from loaderlens.views.scene import Scene
+from loaderlens.views.summary import summarise
+from loaderlens.views.tiles import Painter
+from loaderlens.views.words import count, failure_sentence, listed
+
+PLOT = 400
+PLACES = ("seed", "epoch", "rank")
+
+
+def _side(scene: Scene) -> Side:
+    rank = next((rank for rank in scene.loader.ranks if str(rank) == scene.query.get("rank")), None)
+    return Side(scene.loader, scene.epoch, rank)
+
+
+def _name(scene: Scene, changed: list[str]) -> str:
+    """Says only what tells the two runs apart."""
+    own = {
+        "source": scene.source,
+        "loader": scene.loader.name,
+        "epoch": scene.epoch.number,
+        "rank": _side(scene).rank,
+    }
+    parts = []
+    for name in changed:
+        value = own[name] if name in own else scene.in_effect.get(name)
+        if value is None:
+            parts.append("all ranks" if name == "rank" else f"no {name}")
+        else:
+            text = str(value)
+            parts.append(
+                text
+                if name in ("source", "loader")
+                else f"{name} {text}"
+                if name in PLACES
+                else f"{name}={text}"
+            )
+    return ", ".join(parts) or "this run"
+
+
+def _drops(scene: Scene, name: str) -> str:
+    seen = coverage(scene.loader, scene.epoch)
+    if seen.missing is None:
+        return f"what {name} drops is not known"
+    ids = [] if seen.missing_ids is None else scene.loader.public_ids(seen.missing_ids[:6])
+    return f"{name} drops {listed(ids, seen.missing) if ids else seen.missing or 'nothing'}"
+
+
+def _sentences(scenes: tuple[Scene, Scene], names: list[str], found: Difference) -> tuple[str, str]:
+    dropping = any(coverage(scene.loader, scene.epoch).missing for scene in scenes)
+    drops = "; ".join(map(_drops, scenes, names)) + "." if dropping else ""
+    drops = drops[:1].upper() + drops[1:] if names[0].startswith(PLACES) else drops
+    if found.first is None:
+        fixed = "seed" in differences(scenes[0]) and scenes[0].loader.info.sampler.get("shuffled") is False
+        why = (
+            "Nothing is shuffled, so the seed has no order to change."
+            if fixed
+            else "Every sample has the same batch and slot."
+        )
+        return f"The orders are identical with {names[0]} and {names[1]}.", f"{why} {drops}"
+    first = f"The orders first differ at batch {found.first[0]:,}, slot {found.first[1]}."
+    if not found.shared:
+        return (
+            f"No sample of {names[0]} is in {names[1]}.",
+            f"They hold {found.only_first:,} and {count(found.only_second, 'sample')}.",
+        )
+    if not found.moved:
+        return (
+            f"Every sample first comes at the same place with {names[1]}, but the repeats differ.",
+            f"{first} {drops}",
+        )
+    headline = f"{found.moved:,} of {count(found.samples, 'sample')} land somewhere else with {names[1]}."
+    return (
+        headline,
+        f"{first} Of the {found.shared:,} in both, {found.changed_batch:,} changed batch. {drops}",
+    )
+
+
+def _scatter(scene: Scene, sides: tuple[Side, Side], found: Difference) -> dict[str, Any]:
+    scale = PLOT / np.maximum([len(side.ids) - 1 for side in sides], 1)
+    dots = "".join(f"M{x} {PLOT - y}h0" for x, y in (found.points * scale).round().astype(int).tolist())
+    places = (
+        [np.flatnonzero(side.ids == scene.sample)[:1] for side in sides] if scene.sample is not None else []
+    )
+    spot = np.concatenate(places) if places and scene.loader.keys is None else []
+    return {
+        "dots": dots,
+        "shown": len(found.points),
+        "sizes": [len(side.ids) for side in sides],
+        "selected": (np.array(spot) * scale).round().tolist() if len(spot) == 2 else None,
+    }
+
+
+def _outcome(scene: Scene, name: str) -> dict[str, Any]:
+    failure = scene.trace.failure
+    return {
+        "name": name,
+        "headline": summarise(scene.loader, scene.epoch).headline,
+        "alarms": list(dict.fromkeys(one.code for one in findings(scene.trace) if one.severity != "note")),
+        "failure": failure_sentence(scene.trace, failure) if failure else "",
+        "href": scene.link("batches"),
+    }
+
+
+def _modes(scene: Scene, changed: list[str]) -> list[tuple[str, str, bool]]:
+    cleared: dict[str, Any] = dict.fromkeys(
+        name for name in scene.query if name.startswith(PREFIX) or name == "rank"
+    )
+    epochs, ranks = scene.loader.epochs, scene.loader.ranks
+    modes = [("Two seeds", scene.link(**cleared), changed == ["seed"])] * scene.can_run
+    if len(epochs) > 1:
+        following = (epochs.index(scene.epoch) + 1) % len(epochs)
+        modes.append(("Two epochs", scene.link(**{**cleared, "vs_epoch": following}), changed == ["epoch"]))
+    if len(ranks) > 1:
+        modes.append(
+            (
+                "Two ranks",
+                scene.link(**{**cleared, "rank": ranks[0], "vs_rank": ranks[1]}),
+                changed == ["rank"],
+            )
+        )
+    return modes + [("Many seeds", scene.link("sweep"), False)] * scene.can_run
+
+
+def view(scene: Scene) -> dict[str, Any]:
+    other, changed = other_scene(scene), list(differences(scene))
+    scenes, sides = (scene, other), (_side(scene), _side(other))
+    names = [_name(one, changed) for one in scenes]
+    painter = Painter(scene.loader, scene.epoch)
+    context: dict[str, Any] = {
+        "extra_groups": other_controls(scene, other),
+        "names": names,
+        "modes": _modes(scene, changed),
+        "outcomes": list(map(_outcome, scenes, names)),
+        "caveats": [
+            f"The epoch of {name} is partial." for one, name in zip(scenes, names) if not one.epoch.complete
+        ],
+        "painter": painter,
+        "panel": sample_panel(scene),
+        "lines": None,
+        "scatter": None,
+    }
+    if any(coverage(one.loader, one.epoch).unique is None for one in scenes):
+        why = (
+            scene.loader.identity_note
+            or other.loader.identity_note
+            or "The collate left out samples that cannot be named."
+        )
+        return {
+            **context,
+            "sentences": ("The orders cannot be compared, as the samples' identity is not known.", why),
+        }
+    found = difference(*sides)
+    if all(map(fits, sides)):
+        top, bottom = (
+            strand(sides[0], painter),
+            strand(sides[1], Painter(other.loader, other.epoch, painter.by)),
+        )
+        context["lines"] = {
+            "strands": (top, bottom),
+            "joins": joins(top, bottom),
+            "width": max(top.width, bottom.width),
+        }
+    else:
+        context["scatter"] = _scatter(scene, sides, found) | {"shared": found.shared}
+    return {**context, "sentences": _sentences(scenes, names, found)}

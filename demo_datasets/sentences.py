@@ -4,8 +4,10 @@ Token IDs of uneven length. Label 1 marks a question.
 """
 
 import random
+from typing import Any
 
 import torch
+from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import Dataset
 
 SETTINGS = {"batch_size": 8, "shuffle": True, "collate": "pad", "seed": 11}
@@ -35,3 +37,12 @@ class Sentences(Dataset[dict[str, torch.Tensor | int]]):
 
 def make_dataset(size: int = 64) -> Sentences:
     return Sentences(size)
+
+
+def pad_with_zero(samples: list[dict[str, Any]], pad: int = 0) -> dict[str, torch.Tensor]:
+    tokens = pad_sequence([sample["tokens"] for sample in samples], batch_first=True, padding_value=pad)
+    return {"tokens": tokens, "mask": tokens != pad, "label": torch.tensor([s["label"] for s in samples])}
+
+
+def pad_with_full_stop(samples: list[dict[str, Any]]) -> dict[str, torch.Tensor]:
+    return pad_with_zero(samples, pad=1)  # the mask now hides the real full stops too

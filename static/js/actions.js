@@ -26,7 +26,7 @@ const KEYS = { f: "present", p: "play", s: "step", r: "reveal", n: "next", b: "p
 
 document.addEventListener("click", ({ target }) => {
   const button = target.closest("[data-action]");
-  if (button) actions[button.dataset.action]?.(button);
+  if (button) actions[button.dataset.action]?.(button); // links have only a key
   for (const menu of document.querySelectorAll(".menu[open]")) if (!menu.firstElementChild.contains(target)) menu.open = false;
 });
 

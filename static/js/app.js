@@ -1,5 +1,7 @@
 import "./actions.js";
 import "./controls.js";
+import "./lesson_file.js";
+import "./play.js";
 import "./selection.js";
 import { go, wantedUrl } from "./navigate.js";
 

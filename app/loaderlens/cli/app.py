@@ -5,6 +5,7 @@ import sys
 import typer
 
 from loaderlens.cli.check import check
+from loaderlens.cli.export import export
 from loaderlens.cli.options import with_settings
 from loaderlens.cli.serve import serve
 from loaderlens.cli.trace import trace
@@ -18,6 +19,7 @@ app = typer.Typer(
 app.command()(serve)
 app.command()(with_settings(trace))
 app.command()(with_settings(check))
+app.command()(with_settings(export))
 
 
 def run() -> None:

@@ -5,17 +5,23 @@ import sys
 import threading
 import webbrowser
 from contextlib import closing, suppress
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from loaderlens.lessons import names_lesson
 from loaderlens.sources.source import Source
+
+if TYPE_CHECKING:
+    from loaderlens.web.server import Server
 
 
 def serve(
     sources: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[SOURCE]...", help="What to open. The first is shown first."),
+        typer.Argument(
+            metavar="[SOURCE]...", help="Sources and lesson files to open. The first is shown first."
+        ),
     ] = None,
     port: Annotated[
         int | None, typer.Option(min=0, max=65535, help="Default 8765; 0 picks a free one.")
@@ -25,16 +31,28 @@ def serve(
     """Open the app."""
     from loaderlens.web.server import Server
 
-    (text, first), *others = [(text, Source.parse(text)) for text in sources or ["demo:classes"]]
+    lessons = [text for text in sources or () if names_lesson(text)]
+    data = [text for text in sources or () if text not in lessons]
+    (text, first), *others = [(text, Source.parse(text)) for text in data or ["demo:classes"]]
     for name in ("SIGTERM", "SIGHUP"):
         if hasattr(signal, name):
             signal.signal(getattr(signal, name), signal.default_int_handler)
     with closing(Server(first, port, text)) as server, suppress(KeyboardInterrupt):
         for text, source in others:
             server.state.library.open(source, text)
+        url = _open_lessons(server, lessons) if lessons else server.url
         server.start()
         print(server.url, flush=True)
         print("LoaderLens is running. Press Ctrl-C to stop it.", file=sys.stderr)
         if browser:
-            threading.Thread(target=webbrowser.open, args=(server.url,), daemon=True).start()
+            threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
         server.wait()
+
+
+def _open_lessons(server: "Server", files: list[str]) -> str:
+    """Returns the address of the first."""
+    from loaderlens.lessons.model import open_lesson
+    from loaderlens.lessons.page import lesson_path
+
+    server.state.lessons.update(map(open_lesson, files))
+    return server.url.replace("/?", f"/{lesson_path(next(iter(server.state.lessons)))}?")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from loaderlens.analysis.memo import memoized
-from loaderlens.analysis.padding import PaddedField, row_shapes, waste
+from loaderlens.analysis.padding import PaddedField, waste
 from loaderlens.traces.batches import FULL, SIZE, Batches
 from loaderlens.traces.model import Epoch
 
@@ -56,7 +56,7 @@ def _axis(batches: Batches, field: PaddedField) -> int:
 @memoized
 def waste_view(epoch: Epoch, field: PaddedField) -> WasteView:
     batches, found = epoch.batches, waste(epoch, field.name)
-    extents = batches.extents[field.name][batches.per_sample(row_shapes(batches, field.name).all(axis=1))]
+    extents = batches.extents[field.name][batches.per_sample(found.slots > 0)]
     lengths = extents[:, FULL, _axis(batches, field)]
     low, step = int(lengths.min()), int(np.ptp(lengths)) // BINS + 1
     counts = np.bincount((lengths - low) // step).tolist()

@@ -11,7 +11,7 @@ from loaderlens.errors import LoaderLensError
 from loaderlens.resources import resource_folder
 from loaderlens.web.guard import Guard
 from loaderlens.web.responses import error_json
-from loaderlens.web.routes import api, pages
+from loaderlens.web.routes import api, exports, lessons, pages
 from loaderlens.web.state import State
 
 
@@ -34,6 +34,6 @@ def create_app(state: State, token: str, port: int) -> ASGIApp:
     app.add_exception_handler(RequestValidationError, _refused)
     app.add_exception_handler(ClientDisconnect, _hung_up)
     app.mount("/static", StaticFiles(directory=resource_folder("static")))
-    for module in (api, pages):
+    for module in (api, pages, lessons, exports):
         app.include_router(module.router)
     return Guard(app, token, port)

@@ -33,14 +33,20 @@ class State:
         }
         return {"source": self.library.key(query.pop("source", None)), **query}
 
-    async def when_done(self, request: Request, make: Callable[[RequestRuns], Result]) -> Result:
+    async def when_done(
+        self,
+        request: Request,
+        make: Callable[[RequestRuns], Result],
+        retry: bool = True,
+        patience: float = POLL_SECONDS,
+    ) -> Result:
         """For clients that wait for the whole answer. Its runs end if they hang up."""
         tab = Tab(uuid.uuid4().hex)
         try:
             while not await request.is_disconnected():
                 try:
                     return await run_in_threadpool(
-                        make, RequestRuns(self.pool, self.library, tab, POLL_SECONDS, retry=True)
+                        make, RequestRuns(self.pool, self.library, tab, patience, retry)
                     )
                 except Pending:
                     continue

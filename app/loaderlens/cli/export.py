@@ -1,0 +1,81 @@
+"""loaderlens export"""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from loaderlens.cli.running import trace_of
+from loaderlens.errors import LoaderLensError, SettingError
+from loaderlens.lessons import names_lesson
+from loaderlens.settings import Settings
+
+OWN_FILES = {
+    ".html": b'<meta name="generator" content="LoaderLens">',
+    ".svg": b"<!-- LoaderLens -->",
+    ".csv": b"loader,epoch,rank,batch,slot,",
+}
+"""What stands near the start of a file that an export wrote, and so may write again."""
+
+
+def export(
+    source: Annotated[
+        str, typer.Argument(metavar="SOURCE", help="As for trace; or lesson:NAME, or a lesson's FILE.toml.")
+    ],
+    output: Annotated[Path, typer.Option("--output", "-o", help="PAGE.html, GRID.svg or TABLE.csv.")],
+    settings: Settings,
+    previews: Annotated[
+        bool | None, typer.Option(help="Put sample contents in the page. On only for demos.")
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace a file that is not an export.")] = False,
+) -> None:
+    """Write one page that works offline, a grid for slides, or the table of samples."""
+    kind = output.suffix.lower()
+    if kind not in OWN_FILES:
+        raise LoaderLensError(f"{output.name} must end in .html, .svg or .csv.")
+    try:
+        if output.exists() and not force:
+            with output.open("rb") as file:
+                start = file.read(1000)
+            if start and OWN_FILES[kind] not in start:
+                raise LoaderLensError(
+                    f"{output} exists, and is not an export. Choose another name, or add --force."
+                )
+        content = (
+            _lesson(source, settings, kind)
+            if names_lesson(source)
+            else _run(source, settings, kind, previews)
+        )
+        output.write_bytes(content)
+    except OSError as error:
+        raise LoaderLensError(f"{output} cannot be written: {error.strerror}.") from None
+    print(f"Wrote {output} ({len(content) / 1000:,.0f} kB).", file=sys.stderr)
+
+
+def _run(source: str, settings: Settings, kind: str, previews: bool | None) -> bytes:
+    trace = trace_of(source, settings)
+    from loaderlens.export.html import run_html
+    from loaderlens.export.svg import grid_svg
+    from loaderlens.export.table import table_csv
+    from loaderlens.views.scene import Scene
+
+    if kind == ".html":
+        return run_html(trace, source.startswith("demo:") if previews is None else previews)
+    return table_csv(trace) if kind == ".csv" else grid_svg(Scene("batches", {}, trace))
+
+
+def _lesson(source: str, settings: Settings, kind: str) -> bytes:
+    from loaderlens.export.html import lesson_html
+    from loaderlens.lessons.model import open_lesson
+    from loaderlens.runner.pool import Pool
+    from loaderlens.web.library import Library
+    from loaderlens.web.runs import RequestRuns, Tab
+
+    for name in settings.given():
+        raise SettingError(name, "a lesson has its settings in its file.")
+    if kind != ".html":
+        raise LoaderLensError("A lesson is exported as .html.")
+    name, lesson = open_lesson(source)
+    with Pool() as pool:
+        return lesson_html(name, lesson, RequestRuns(pool, Library(), Tab("export"), patience=86_400))

@@ -1,0 +1,5 @@
+"""Lessons: plain data files whose steps are real runs."""
+
+
+def names_lesson(source: str) -> bool:
+    return source.startswith("lesson:") or source.lower().endswith(".toml")

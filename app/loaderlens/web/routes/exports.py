@@ -1,0 +1,57 @@
+"""Downloads of a run or a lesson."""
+
+from collections.abc import Callable
+from pathlib import PurePath
+from typing import Literal
+
+from fastapi import APIRouter, Request
+from starlette.responses import Response
+
+from loaderlens.export.html import lesson_html, run_html
+from loaderlens.export.svg import grid_svg
+from loaderlens.export.table import table_csv
+from loaderlens.traces.file import dumps
+from loaderlens.views.document import as_json, trace_document
+from loaderlens.views.scene import Scene
+from loaderlens.web.responses import download
+from loaderlens.web.routes.lessons import find_lesson
+from loaderlens.web.routes.pages import scene_of
+from loaderlens.web.runs import RequestRuns
+from loaderlens.web.state import AppState
+
+router = APIRouter(prefix="/export")
+
+FORMATS: dict[str, tuple[str, Callable[[Scene, bool], bytes]]] = {
+    "html": ("text/html", lambda scene, previews: run_html(scene.trace, previews)),
+    "svg": ("image/svg+xml", lambda scene, _: grid_svg(scene)),
+    "csv": ("text/csv", lambda scene, _: table_csv(scene.trace)),
+    "json": ("application/json", lambda scene, _: as_json(trace_document(scene.trace))),
+    "lens": ("application/octet-stream", lambda scene, previews: dumps(scene.trace, previews=previews)),
+}
+
+
+@router.get("/run.{kind}")
+async def run(
+    request: Request,
+    state: AppState,
+    kind: Literal["html", "svg", "csv", "json", "lens"],
+    previews: bool = False,
+) -> Response:
+    """Takes the query of the Batches page. Sample contents are left out unless `previews` is set."""
+    query, (media_type, write) = state.query_of(request), FORMATS[kind]
+    name = PurePath(query["source"].removeprefix("demo:").partition(":")[0]).stem
+
+    def make(runs: RequestRuns) -> Response:
+        return download(
+            write(scene_of("batches", query, runs), previews), f"{name}-batches.{kind}", media_type
+        )
+
+    return await state.when_done(request, make, retry=False)
+
+
+@router.get("/lessons/{name}.html")
+async def lesson(request: Request, state: AppState, name: str) -> Response:
+    def make(runs: RequestRuns) -> Response:
+        return download(lesson_html(name, find_lesson(state, name), runs), f"{name}.html", "text/html")
+
+    return await state.when_done(request, make, patience=600)

@@ -1,0 +1,55 @@
+"""The lessons, and opening a teacher's own."""
+
+from pathlib import PurePath
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request
+from starlette.responses import Response
+
+from loaderlens.errors import LoaderLensError
+from loaderlens.lessons.model import MAX_BYTES, Lesson, builtin_lessons, read_lesson
+from loaderlens.lessons.page import lesson_path, render_step
+from loaderlens.views.render import render
+from loaderlens.web.responses import html_response, json_response
+from loaderlens.web.serving import serve_page
+from loaderlens.web.state import AppState, State
+
+router = APIRouter()
+
+
+def find_lesson(state: State, name: str) -> Lesson:
+    lesson: Lesson | None = state.lessons.get(name) or builtin_lessons().get(name)
+    if lesson is None:
+        raise LoaderLensError(f"There is no lesson {name[:100]!r} here. Open its file on the Lessons page.")
+    return lesson
+
+
+@router.get("/lessons", include_in_schema=False)
+def index(state: AppState) -> Response:
+    lessons = [
+        (f"/{lesson_path(name)}", lesson) for name, lesson in {**builtin_lessons(), **state.lessons}.items()
+    ]
+    return html_response(render("lessons.html", title="Lessons", lessons=lessons, in_lessons=True))
+
+
+@router.get("/lessons/{name}", include_in_schema=False)
+async def step(request: Request, state: AppState, name: str) -> Response:
+    query = dict(request.query_params)
+    return await serve_page(
+        request, state, query, lambda runs: render_step(name, find_lesson(state, name), query, runs)
+    )
+
+
+@router.post("/api/lessons")
+async def add(
+    request: Request, state: AppState, file: Annotated[str, Query(min_length=1, max_length=255)]
+) -> Response:
+    """Opens the lesson file that is the request's body."""
+    data = b""
+    async for chunk in request.stream():
+        data += chunk
+        if len(data) > MAX_BYTES:
+            break
+    name = PurePath(file).stem or "lesson"
+    state.lessons[name] = read_lesson(data, file)
+    return json_response({"url": f"/{lesson_path(name)}"})

@@ -1,0 +1,30 @@
+// In an exported file: keeps the selection and presenting across links, and greys what the file leaves out.
+import { go, wantedUrl } from "./navigate.js";
+import { markSelected } from "./selection.js";
+import { hasPage } from "./offline.js";
+
+function adaptPage() {
+  const here = wantedUrl();
+  markSelected(here.searchParams.get("sample"));
+  for (const link of document.querySelectorAll("a[href^='/']")) {
+    const url = new URL(link.getAttribute("href"), here);
+    if (!hasPage(url)) {
+      link.removeAttribute("href");
+      link.classList.add("unavailable");
+      continue;
+    }
+    for (const name of ["present", ...(url.searchParams.has("step") ? [] : ["sample"])]) {
+      if (here.searchParams.has(name)) url.searchParams.set(name, here.searchParams.get(name));
+    }
+    link.setAttribute("href", url.pathname + url.search);
+  }
+  for (const option of document.querySelectorAll("select[name] option:not(:checked)")) {
+    const url = new URL(here);
+    url.searchParams.set(option.parentElement.name, option.value);
+    option.disabled = !hasPage(url);
+  }
+  document.getElementById("left-out").hidden = !document.querySelector("main .unavailable");
+}
+
+document.addEventListener("page:shown", adaptPage);
+go(wantedUrl());

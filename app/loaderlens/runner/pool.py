@@ -98,16 +98,21 @@ class Pool:
         return run
 
     def trace(self, source: Source, settings: Settings) -> Trace:
-        return self.start(source, settings, uuid.uuid4().hex, math.inf).result()
+        client = uuid.uuid4().hex
+        run = self.start(source, settings, client, math.inf)
+        try:
+            return run.result()
+        finally:
+            run.release(client)
 
     def trim(self) -> None:
-        """Forget the oldest finished runs beyond the cache's bounds. The newest two always stay."""
+        """Forget the oldest finished runs beyond the cache's bounds. The newest two stay, and those that a page needs."""
         with self._lock:
             finished = [(key, run) for key, run in self._runs.items() if run.done]
             total = 0
             for age, (key, run) in enumerate(reversed(finished)):
                 total += run.nbytes
-                if age >= 2 and (age >= MAX_CACHED_RUNS or total > MAX_CACHED_BYTES):
+                if age >= 2 and not run.wanted and (age >= MAX_CACHED_RUNS or total > MAX_CACHED_BYTES):
                     del self._runs[key]
 
     def stop_runs(self) -> None:

@@ -26,6 +26,7 @@ class Batching(NamedTuple):
     current: bool
     figures: Figures | None
     problem: str = ""
+    pending: bool = False
 
 
 def _randomness(loader: LoaderTrace) -> str:
@@ -34,7 +35,7 @@ def _randomness(loader: LoaderTrace) -> str:
     if loader.identity == "unknown" or UNKNOWN in first.ids or UNKNOWN in second.ids:
         return "not known"
     if np.array_equal(first.ids, second.ids):
-        return "the same batches in the same order, every epoch"
+        return "100%, in the same order"
     batch_then = np.full(int(max(first.ids.max(), second.ids.max())) + 1, UNKNOWN)
     batch_then[second.ids] = second.per_sample(np.arange(len(second)))
     batch_now, then = first.per_sample(np.arange(len(first))), batch_then[first.ids]
@@ -43,7 +44,7 @@ def _randomness(loader: LoaderTrace) -> str:
         return "no batch-mates"
     again = float((then[1:] == then[:-1])[mates].mean())
     chance = float((second.sizes * (second.sizes - 1)).sum()) / (len(second.ids) * (len(second.ids) - 1))
-    return f"{percent(again)} of batch-mates meet again (chance: {percent(chance)})"
+    return f"{percent(again)} (a true shuffle: {percent(chance)})"
 
 
 @memoized
@@ -84,10 +85,16 @@ def other_batchings(scene: Scene, field: PaddedField, longest: int) -> list[Batc
             changes["pad_value"] = field.value or None
         current = scene.settings.replace(**changes) == scene.settings
         href = scene.link(**changes, epoch=None, batch=None, slot=None, column=None)
+        settings = scene.settings.replace(
+            **changes, **({} if len(scene.loader.epochs) == 2 else {"epochs": 2})
+        )
         try:
-            trace = scene.rerun(**changes, **({} if len(scene.loader.epochs) == 2 else {"epochs": 2}))
+            trace = scene.runs.trace_if_ready(scene.source, settings) if scene.runs else None
         except LoaderLensError as error:
             batchings.append(Batching(name, href, current, None, error.message))
+            continue
+        if trace is None:
+            batchings.append(Batching(name, href, current, None, "Running…", pending=True))
             continue
         figures = _figures(pick_loader(trace, scene.loader.name))
         problem = (

@@ -98,7 +98,7 @@ def _belongs(scene: Scene, sample: int) -> bool:
 
 
 def sample_panel(scene: Scene) -> SamplePanel | None:
-    if scene.sample is None:
+    if scene.sample is None or scene.brief:
         return None
     epochs = scene.loader.epochs
     first = max(min(epochs.index(scene.epoch) - SHOWN_EPOCHS // 2, len(epochs) - SHOWN_EPOCHS), 0)

@@ -19,6 +19,9 @@ class Runs(Protocol):
     def can_run(self, source: str) -> bool: ...
     def sources(self) -> dict[str, str]: ...
     def trace(self, source: str, settings: Settings) -> Trace: ...
+    def trace_if_ready(self, source: str, settings: Settings) -> Trace | None:
+        """For a part of a page that can be filled in later. The page is then asked for again."""
+
     def answers(self, source: str, settings: Settings, task: str, **arguments: Any) -> list[Any]: ...
 
 
@@ -42,6 +45,7 @@ class Scene:
     trace: Trace
     runs: Runs | None = None  # None where nothing can be run, as in a notebook
     loading: bool = False  # the trace is of a run that is still under way
+    brief: bool = False  # only the main picture, as in a lesson
 
     @property
     def source(self) -> str:

@@ -3,6 +3,7 @@
 import threading
 import time
 from collections import OrderedDict
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -30,6 +31,7 @@ class Tab:
     name: str
     turn: int = 0
     wants: str = ""
+    shown: bool = False
     runs: set[Run] = field(default_factory=set)
     outdated: set[Run] = field(default_factory=set)
 
@@ -68,6 +70,8 @@ class RequestRuns:
         self._pool, self._library, self._tab = pool, library, tab
         self._deadline = time.monotonic() + patience
         self._retry, self._again = retry, again
+        self.shown_first = True  # the page has been shown once, so its later parts may be waited for
+        self.unfinished: Run | None = None
 
     def can_run(self, source: str) -> bool:
         return not isinstance(self._library.find(source), Trace)
@@ -95,8 +99,7 @@ class RequestRuns:
 
     def _finished(self, run: Run) -> Run:
         patience = max(self._deadline - time.monotonic(), 0)
-        if not run.done:
-            run.want(self._tab.name, patience + LEASE_SECONDS)
+        run.want(self._tab.name, patience + LEASE_SECONDS)
         if not run.wait(patience):
             raise Pending(run)
         run.result()
@@ -109,6 +112,16 @@ class RequestRuns:
         for name in settings.given():
             raise SettingError(name, "a recording shows what happened, so its settings cannot be changed.")
         return saved
+
+    def trace_if_ready(self, source: str, settings: Settings) -> Trace | None:
+        if self.unfinished:
+            return None
+        run = self._start(source, settings, "trace")
+        with suppress(Pending):
+            if run.done or self.shown_first:
+                return self._finished(run).result()
+        self.unfinished = run
+        return None
 
     def answers(self, source: str, settings: Settings, task: str, **arguments: Any) -> list[Any]:
         return self._finished(self._start(source, settings, task, **arguments)).answers

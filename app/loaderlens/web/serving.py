@@ -46,7 +46,7 @@ def _tab_of(request: Request, state: State, query: dict[str, str]) -> Tab | None
         return None
     wants = f"{request.url.path} {sorted(item for item in query.items() if item[0] != 'sample')}"
     if wants != tab.wants:
-        tab.outdated, tab.runs = tab.outdated | tab.runs, set()
+        tab.outdated, tab.runs, tab.shown = tab.outdated | tab.runs, set(), False
     tab.turn, tab.wants = number, wants
     return tab
 
@@ -61,9 +61,11 @@ async def serve_page(
         runs = RequestRuns(
             state.pool, state.library, tab, patience, not scripted, "x-again" in request.headers
         )
-        waiting = False
+        runs.shown_first, waiting = tab.shown or not scripted, False
         try:
-            return html_response(draw(runs))
+            html, tab.shown = draw(runs), True
+            waiting = runs.unfinished is not None
+            return html_response(html, 202 if waiting else 200)
         except Pending as pending:
             waiting, progress = True, _progress(pending.run)
             page = draw_so_far(runs, pending.run, progress) if draw_so_far else None

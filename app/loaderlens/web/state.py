@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from typing import Annotated, Any, TypeVar
 
@@ -44,12 +44,11 @@ class State:
         tab = Tab(uuid.uuid4().hex)
         try:
             while not await request.is_disconnected():
-                try:
-                    return await run_in_threadpool(
-                        make, RequestRuns(self.pool, self.library, tab, patience, retry)
-                    )
-                except Pending:
-                    continue
+                runs = RequestRuns(self.pool, self.library, tab, patience, retry)
+                with suppress(Pending):
+                    result = await run_in_threadpool(make, runs)
+                    if runs.unfinished is None:
+                        return result
             raise ClientDisconnect
         finally:
             tab.release(tab.runs)

@@ -90,10 +90,10 @@ def _sentences(scenes: tuple[Scene, Scene], names: list[str], found: Difference)
 def _scatter(scene: Scene, sides: tuple[Side, Side], found: Difference) -> dict[str, Any]:
     scale = PLOT / np.maximum([len(side.ids) - 1 for side in sides], 1)
     dots = "".join(f"M{x} {PLOT - y}h0" for x, y in (found.points * scale).round().astype(int).tolist())
-    places = (
-        [np.flatnonzero(side.ids == scene.sample)[:1] for side in sides] if scene.sample is not None else []
+    marked = scene.sample is not None and scene.loader.keys is None
+    spot = (
+        [place for side in sides for place in np.flatnonzero(side.ids == scene.sample)[:1]] if marked else []
     )
-    spot = np.concatenate(places) if places and scene.loader.keys is None else []
     return {
         "dots": dots,
         "shown": len(found.points),

@@ -109,12 +109,13 @@ def view(scene: Scene) -> dict[str, Any]:
         )
     if not epoch.complete:
         caveats.append("This epoch is partial.")
-    quick = scene.trace.facts.get("seconds", 0) < QUICK_RUN_SECONDS and not scene.query.get("lesson")
-    offered = scene.can_run and field is fields[0] and not field.packed
+    evidence = listed([EVIDENCE[kind] for kind in field.evidence])
+    quick = scene.trace.facts.get("seconds", 0) < QUICK_RUN_SECONDS
+    offered = scene.can_run and not scene.brief and field is fields[0] and not field.packed
     return {
         "sentences": (
             f"{percent(1 - real / slots)} of this epoch's slots in {field_name(field.name)} are padding.",
-            f"{slots - real:,} of {count(slots, 'slot')} are filled{value}, {listed([EVIDENCE[kind] for kind in field.evidence])}.",
+            f"{slots - real:,} of {count(slots, 'slot')} are filled{value}, {evidence}.",
         ),
         "caveats": caveats,
         "field": field,

@@ -95,6 +95,7 @@ def view(scene: Scene) -> dict[str, Any]:
         "fastest": max(timing.rate.high for timing in timings if timing.rate),
         "sentences": (
             f"{count(best, 'worker') if best else 'No workers'}: {rates[best]:,.0f} samples a second{gain}.",
-            "That is the fewest within 10% of the best rate. The loop did no training; in a real job, workers also load while the model computes.",
+            "That is the fewest within 10% of the best rate. "
+            "The loop did no training; in a real job, workers also load while the model computes.",
         ),
     }

@@ -13,7 +13,8 @@ function apply(field) {
     if (twin !== field) twin.value = value;
   }
   const continuous = field.type === "range" || field.type === "number";
-  change({ ...Object.fromEntries(clears.map((name) => [name, null])), [field.name]: value }, continuous ? field.name : null);
+  const values = [...clears.map((name) => [name, null]), ...new URLSearchParams(field.dataset.keeps), [field.name, value]];
+  change(Object.fromEntries(values), continuous ? field.name : null);
 }
 
 // Fields in a form belong to that form's own script.

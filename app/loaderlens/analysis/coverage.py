@@ -8,6 +8,8 @@ from loaderlens.analysis.memo import memoized
 from loaderlens.traces.batches import UNKNOWN, Array
 from loaderlens.traces.model import Epoch, LoaderTrace
 
+MAX_LISTED_IDS = 200_000_000
+
 
 @dataclass(frozen=True)
 class Coverage:
@@ -36,7 +38,10 @@ def tally(ids: Array) -> tuple[Array, Array]:
 
 
 def expected_ids(loader: LoaderTrace) -> Array | None:
-    return np.arange(len(loader.expected)) if isinstance(loader.expected, range) else loader.expected
+    """None also for a dataset that declares an all but endless length."""
+    if isinstance(loader.expected, range):
+        return np.arange(len(loader.expected)) if len(loader.expected) <= MAX_LISTED_IDS else None
+    return loader.expected
 
 
 @memoized
@@ -45,8 +50,8 @@ def coverage(loader: LoaderTrace, epoch: Epoch) -> Coverage:
     if loader.identity == "unknown" or (len(ids) and ids.min() == UNKNOWN):
         return Coverage(len(ids))
     distinct, counts = tally(ids)
-    missing, missing_ids, expected = None, None, expected_ids(loader)
-    if epoch.complete and expected is not None:
+    missing, missing_ids, expected = None, None, expected_ids(loader) if epoch.complete else None
+    if expected is not None:
         missing_ids = expected[~np.isin(expected, distinct, assume_unique=True)]
         missing = len(missing_ids)
     elif epoch.complete and loader.identity == "index" and (loader.dataset_size or 0) >= len(distinct) > 0:

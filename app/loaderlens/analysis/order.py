@@ -54,8 +54,27 @@ class Difference:
     points: Array  # (position in the first, position in the second) of the shared samples, or a part of them
 
 
+def numbered_by_arrival(loader: LoaderTrace) -> bool:
+    """True when its IDs mean nothing in another run."""
+    return loader.identity == "content" and loader.reference is None
+
+
 def comparable_ids(first: Side, second: Side) -> Array:
-    """The second side's IDs in the first's numbering, as each run numbers text keys by arrival."""
+    """The second side's IDs in the first's numbering, as each run numbers text keys and contents by arrival."""
+    ours, theirs = first.epoch.batches, second.epoch.batches
+    by_arrival = numbered_by_arrival(first.loader) or numbered_by_arrival(second.loader)
+    if (
+        by_arrival
+        and first.loader is not second.loader
+        and ours.digests is not None
+        and theirs.digests is not None
+    ):
+        by_digest = dict(zip(ours.digests.tolist(), ours.ids.tolist()))
+        unused = int(ours.ids.max(initial=0)) + 1
+        digests = theirs.digests[second.offsets[0] : second.offsets[-1]].tolist()
+        return np.array(
+            [by_digest.setdefault(digest, unused + len(by_digest)) for digest in digests], np.int64
+        )
     if first.loader.keys is None or second.loader.keys is None:
         return second.ids
     numbers = {key: number for number, key in enumerate(first.loader.keys)}

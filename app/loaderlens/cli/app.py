@@ -7,6 +7,7 @@ import typer
 from loaderlens.cli.check import check
 from loaderlens.cli.export import export
 from loaderlens.cli.options import with_settings
+from loaderlens.cli.record import record
 from loaderlens.cli.serve import serve
 from loaderlens.cli.trace import trace
 from loaderlens.errors import LoaderLensError, SettingError
@@ -19,6 +20,7 @@ app = typer.Typer(
 app.command()(serve)
 app.command()(with_settings(trace))
 app.command()(with_settings(check))
+app.command(context_settings={"allow_interspersed_args": False})(record)
 app.command()(with_settings(export))
 
 

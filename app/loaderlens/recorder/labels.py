@@ -28,7 +28,17 @@ def guess_label(columns: Mapping[str, Column]) -> str | None:
 def _is_single_value(column: Column) -> bool:
     if isinstance(column, Numbers):
         return bool((column.shapes == 1).all()) and column.flat.dtype.kind != "c"
-    return all(value is None or isinstance(value, (str, int, float)) for value in column)
+    return all(value is None or isinstance(value, (int, float)) or _is_name(value) for value in column)
+
+
+def _is_name(value: Any) -> bool:
+    """A sentence or a path is content. As a label it would get into files that are saved without contents."""
+    return (
+        isinstance(value, str)
+        and len(value) <= 40
+        and value.count(" ") < 3
+        and not re.search(r"[/\\].*\.\w+$", value)
+    )
 
 
 def _unlikeliness(column: Column) -> int:
@@ -51,8 +61,21 @@ def field_values(columns: Mapping[str, Column], name: str, setting: str) -> list
         raise SettingError(setting, f"the samples have no field {name!r}. They have: {', '.join(columns)}.")
     column = columns[name]
     if not isinstance(column, Numbers):
-        return [v if v is None or isinstance(v, (int, float)) else str(v)[:MAX_TEXT] for v in column]
+        return [_plain(value) for value in column]
     if len(column.flat) == len(column) and column.shapes.all():
         return list(column.flat.tolist())
     vectors = (column.sample(index).ravel() for index in range(len(column)))
     return [vector[:MAX_VECTOR].tolist() for vector in vectors]
+
+
+def _plain(value: Any) -> Any:
+    """Of a built-in type, since other processes cannot import the user's own, such as an IntEnum."""
+    if value is None or isinstance(value, bool):
+        return value
+    return (
+        int(value)
+        if isinstance(value, int)
+        else float(value)
+        if isinstance(value, float)
+        else f"{value!s:.{MAX_TEXT}}"
+    )

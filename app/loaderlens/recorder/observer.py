@@ -50,7 +50,7 @@ class Observer:
             root = root.dataset
         decoder = token_decoder(options.tokenizer, collate_fn, root) if options.content_bytes else None
         self._keeper = ContentKeeper(options.content_bytes // (info.num_workers if info else 1), decoder)
-        self._watch, self._matcher = Watch(dataset), RowMatcher()
+        self.watch, self._matcher = Watch(dataset, collate_fn), RowMatcher()
         self._fetch = Fetch()
         self._introduced = False
         self._stacks: bool | None = None
@@ -61,7 +61,7 @@ class Observer:
             self._fetch = Fetch(None, self._auto_collation)
         else:
             self._fetch = Fetch(*keys_of_fetch(index, self._auto_collation, self._dataset))
-        self._watch.before_fetch()
+        self.watch.before_fetch(self._fetch.keys)
 
     def __call__(self, data: Any) -> Any:
         try:
@@ -92,7 +92,7 @@ class Observer:
             raise fetch.error
         fetch.take_batch(batch)
         keys = fetch.keys or [UNKNOWN] * fetch.size
-        notes = self._watch.after_fetch(fetch)
+        notes = self.watch.after_fetch(fetch)
         if fetch.columns and not self._introduced:
             notes["sample"] = self._introduce(fetch)
         rows, match, flags = self._rows(fetch, keys), Match(), 0

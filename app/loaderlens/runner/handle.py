@@ -10,6 +10,7 @@ from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from multiprocessing.reduction import send_handle
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import psutil
@@ -40,7 +41,12 @@ class Handle:
         context = multiprocessing.get_context("spawn")
         ours, theirs = context.Pipe()
         process = context.Process(target=agent.main, args=(theirs, scratch, warm), name="loaderlens-agent")
-        process.start()
+        # A spawned process imports __main__ again, and after loaderlens.show that is the user's script.
+        main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+        try:
+            process.start()
+        finally:
+            sys.modules["__main__"] = main
         theirs.close()
         assert process.pid is not None
         return cls(ours, process.pid, process, scratch)

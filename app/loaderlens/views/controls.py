@@ -38,6 +38,7 @@ class Control:
     step: str = "1"
     slider_end: int | None = None
     clears: str = ""
+    keeps: str = ""  # a query that is in effect by default, and must stay so when this control is used
     locked: bool = False
 
 

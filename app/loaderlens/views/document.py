@@ -21,8 +21,12 @@ def trace_document(trace: Trace, with_batches: bool = True) -> dict[str, Any]:
     return {
         "source": trace.source,
         "settings": trace.facts.get("settings", trace.settings),
+        **({"data": trace.facts["data"]} if "data" in trace.facts else {}),
         "loaders": [_loader(loader, with_batches) for loader in trace.loaders],
         "findings": [asdict(finding) for finding in findings(trace)],
+        "caveats": trace.facts.get("caveats", []),
+        "incomplete": trace.facts.get("incomplete", False),
+        "missing_ranks": trace.facts.get("missing_ranks", []),
         "failure": asdict(trace.failure) if trace.failure else None,
     }
 

@@ -1,6 +1,7 @@
 """The second run of a comparison: this one, with the query's `vs_` values in place of its own."""
 
 from dataclasses import replace
+from urllib.parse import quote
 
 from loaderlens.errors import SettingError
 from loaderlens.settings import MAX_SEED, Settings
@@ -11,7 +12,7 @@ PREFIX = "vs_"
 
 
 def differences(scene: Scene) -> dict[str, str]:
-    """What the second run changes. With nothing asked for: the next seed, or else the next epoch."""
+    """What the second run changes. With nothing asked for: the next seed, another recording, or the next epoch."""
     asked = {
         name.removeprefix(PREFIX): value for name, value in scene.query.items() if name.startswith(PREFIX)
     }
@@ -20,6 +21,9 @@ def differences(scene: Scene) -> dict[str, str]:
     if scene.can_run:
         seed = scene.in_effect.get("seed")
         return {"seed": str(0 if seed is None else (seed + 1) % MAX_SEED)}
+    recordings = [key for key in scene.runs.sources() if not scene.runs.can_run(key)] if scene.runs else []
+    if others := [key for key in recordings if key != scene.source]:
+        return {"source": others[0]}
     epochs = scene.loader.epochs
     return {"epoch": str((epochs.index(scene.epoch) + 1) % len(epochs))}
 
@@ -44,13 +48,22 @@ def other_scene(scene: Scene) -> Scene:
         )
     except SettingError as error:
         raise SettingError(PREFIX + error.setting, error.reason) from None
+    if "loader" not in changes and all(loader.name != scene.loader.name for loader in trace.loaders):
+        # A recorded loader is named by its line, which moves when the script is mended.
+        place = [one for one in scene.trace.loaders if one.role == scene.loader.role].index(scene.loader)
+        alike = [one for one in trace.loaders if one.role == scene.loader.role]
+        query["loader"] = alike[min(place, len(alike) - 1)].name if alike else ""
     return replace(scene, query=query, trace=trace)
 
 
 def other_controls(scene: Scene, other: Scene) -> list[Group]:
+    implied = f"{PREFIX}source={quote(other.source)}" if other.source != scene.source else ""
+
     def prefixed(control: Control) -> Control:
         name = PREFIX + control.name
-        return replace(control, name=name, given=name in scene.query, clears="", slider_end=None)
+        return replace(
+            control, name=name, given=name in scene.query, clears="", slider_end=None, keeps=implied
+        )
 
     epoch = str(other.loader.epochs.index(other.epoch))
     main = [Control("epoch", "epoch", "number", epoch, least=0)]

@@ -14,12 +14,12 @@ from loaderlens.views.words import are, count, listed, percent
 EXPLANATIONS = {
     "drop_last": "drop_last discards the short batch",
     "drop_last in each worker": "every worker batches its own share, and drop_last discards each one's short batch",
-    "evening ranks": "DistributedSampler's drop_last leaves them out so that all ranks get equally many",
+    "evening ranks": "the sampler's own drop_last leaves them out so that all ranks get equally many",
     "filtered by collate": "they were loaded, but the collate function left them out",
     "sampling with replacement": "the sampler draws with replacement, so some samples come again and others never",
     "not drawn by the sampler": "the sampler never drew them",
     "not yielded by the stream": "a single reader gets them from the stream, but no worker or rank did",
-    "filling ranks": "DistributedSampler repeats samples so that all ranks get equally many",
+    "filling ranks": "the sampler repeats samples so that all ranks get equally many",
     "stream not sharded by worker": "every worker reads its own copy of the stream",
     "stream not sharded by rank": "every rank reads its own copy of the stream",
     "ranks not sharded": "the ranks draw from the same samples",
@@ -119,9 +119,9 @@ def _detail(loader: LoaderTrace, epoch: Epoch) -> str:
 
 def _caveats(loader: LoaderTrace, epoch: Epoch) -> list[str]:
     caveats = [loader.identity_note, *dict.fromkeys(one.facts.get("caveat") for one in epoch.passes)]
-    if not epoch.complete:
+    if any(one.status != "complete" for one in epoch.passes):
         limit = next((one.facts["limit"] for one in epoch.passes if one.facts.get("limit")), None)
-        status = next((one.status for one in epoch.passes if one.status != "complete"), "cut short")
+        status = next(one.status for one in epoch.passes if one.status != "complete")
         how = f"stopped after {count(limit, 'batch')} (max_batches)" if limit else status
         caveats.append(f"This epoch is partial: it was {how}, so what is missing cannot be known.")
     if loader.identity == "unknown" and loader.dataset_size is not None:

@@ -9,6 +9,7 @@ from loaderlens.analysis.coverage import coverage
 from loaderlens.analysis.padding import padding_share
 from loaderlens.traces.batches import UNKNOWN, Array
 from loaderlens.traces.model import Epoch, LoaderTrace, Trace
+from loaderlens.views.reading import reading_sentences
 from loaderlens.views.summary import cause_names, summarise
 from loaderlens.views.words import count, field_text, percent, value_text
 
@@ -23,6 +24,8 @@ def plain(text: object) -> str:
 
 
 def trace_lines(trace: Trace) -> Iterator[Text]:
+    for sentence in reading_sentences(trace):
+        yield Text(plain(sentence), "dim")
     for loader in trace.loaders:
         size = "size unknown" if loader.dataset_size is None else count(loader.dataset_size, "sample")
         label = loader.fields["label"]

@@ -5,6 +5,7 @@ import threading
 from loaderlens.errors import SourceError
 from loaderlens.sources.demos import demo, demos
 from loaderlens.sources.source import Source
+from loaderlens.traces.file import load
 from loaderlens.traces.model import Trace
 
 FIRST_DEMOS = ("toy", "classes", "imbalanced", "sentences", "spectrograms", "images", "detection", "records")
@@ -23,8 +24,6 @@ class Library:
             return source.title
         title = source.title if isinstance(source, Source) else source.source
         if isinstance(source, Source) and source.kind == "saved":
-            from loaderlens.traces.file import load
-
             source = load(source.path)
         title = title.replace("demo:", "", 1) if title.startswith("demo:") else title
         with self._lock:

@@ -34,8 +34,8 @@ class RowMatcher:
     def match(self, columns: Mapping[str, Column], arrays: Mapping[str, Array], count: int) -> Match:
         sequences = {
             name: column
-            for name, column in columns.items()
-            if isinstance(column, Numbers) and len(column.flat) > len(column) and not is_bookkeeping(name)
+            for at, (name, column) in enumerate(columns.items())
+            if isinstance(column, Numbers) and _holds_sequences(column, at == 0) and not is_bookkeeping(name)
         }
         # The order is taken from the first field, as that is the input. Later fields are held against it.
         wanted = {
@@ -98,6 +98,11 @@ class RowMatcher:
                         match.order = order
                     match.placements[name], match.sources[name] = placement, source
                     return
+
+
+def _holds_sequences(column: Numbers, is_input: bool) -> bool:
+    """A field of shape (1,) is a label, unless it is the input: then it is a batch of one-word texts."""
+    return bool(column.shapes.shape[1] and (is_input or (column.shapes != 1).any()))
 
 
 def _in_order(column: Numbers, order: list[int]) -> Numbers:

@@ -6,7 +6,8 @@ import numpy as np
 
 from loaderlens.analysis.checks import findings
 from loaderlens.analysis.coverage import coverage
-from loaderlens.analysis.order import Difference, Side, difference
+from loaderlens.analysis.order import Difference, Side, difference, numbered_by_arrival
+from loaderlens.analysis.resume import compare_resume
 from loaderlens.views.order_lines import fits, joins, strand
 from loaderlens.views.other_run import PREFIX, differences, other_controls, other_scene
 from loaderlens.views.sample_panel import sample_panel
@@ -113,6 +114,14 @@ def _outcome(scene: Scene, name: str) -> dict[str, Any]:
     }
 
 
+def _resumption(scene: Scene, other: Scene) -> str:
+    """For two recordings of which one takes up where a run like the other broke off."""
+    if scene.trace is other.trace or {scene.trace.origin, other.trace.origin} != {"recording"}:
+        return ""
+    found = compare_resume(scene.loader, other.loader) or compare_resume(other.loader, scene.loader)
+    return found.sentence if found else ""
+
+
 def _modes(scene: Scene, changed: list[str]) -> list[tuple[str, str, bool]]:
     cleared: dict[str, Any] = dict.fromkeys(
         name for name in scene.query if name.startswith(PREFIX) or name == "rank"
@@ -146,6 +155,7 @@ def view(scene: Scene) -> dict[str, Any]:
         "caveats": [
             f"The epoch of {name} is partial." for one, name in zip(scenes, names) if not one.epoch.complete
         ],
+        "resumption": _resumption(scene, other),
         "painter": painter,
         "panel": sample_panel(scene),
         "lines": None,
@@ -162,7 +172,7 @@ def view(scene: Scene) -> dict[str, Any]:
             "sentences": ("The orders cannot be compared, as the samples' identity is not known.", why),
         }
     found = difference(*sides)
-    if all(map(fits, sides)):
+    if all(map(fits, sides)) and (scene.loader is other.loader or not numbered_by_arrival(scene.loader)):
         top, bottom = (
             strand(sides[0], painter),
             strand(sides[1], Painter(other.loader, other.epoch, painter.by)),

@@ -1,1 +1,34 @@
 """See what a PyTorch DataLoader really puts in each batch."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from loaderlens.api.showing import show
+    from loaderlens.api.tracing import trace
+    from loaderlens.errors import LoaderLensError
+    from loaderlens.sources.data import read_dataset
+    from loaderlens.traces.file import load
+    from loaderlens.traces.model import Trace
+
+__all__ = ["LoaderLensError", "Trace", "load", "read_dataset", "show", "trace"]
+
+# Imported on first use: the server must not load torch, nor a recorded training process the web stack.
+_HOMES = {
+    "LoaderLensError": "errors",
+    "Trace": "traces.model",
+    "load": "traces.file",
+    "read_dataset": "sources.data",
+    "show": "api.showing",
+    "trace": "api.tracing",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'loaderlens' has no attribute {name!r}")
+    return getattr(import_module(f"loaderlens.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

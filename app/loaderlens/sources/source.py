@@ -29,9 +29,13 @@ class Source:
             found = False
         if not found:
             raise SourceError(f"There is no file or folder {file[:300]!r}. For a demo, write demo:toy.")
+        return cls.at(path, name or None)
+
+    @classmethod
+    def at(cls, path: Path, name: str | None = None) -> "Source":
         suffix = path.suffix.lower() if path.is_file() else ""
         if suffix == ".py":
-            return cls("python", path, name or None)
+            return cls("python", path, name)
         return cls("saved" if suffix == ".lens" or _holds_one_run(path) else "data", path)
 
     @property

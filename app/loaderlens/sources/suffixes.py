@@ -12,6 +12,7 @@ FORMATS = {
     **dict.fromkeys((".npy", ".npz"), "NumPy"),
     **dict.fromkeys((".pt", ".pth"), "torch"),
 }
+TEXT_FORMATS = ("table", "text", "JSON")
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".webp", ".tif", ".tiff", ".ppm", ".pgm")
 WAYS_OUT = {
     (".xlsx", ".xls", ".ods", ".numbers"): "Save the sheet as CSV.",

@@ -1,11 +1,17 @@
 """The Trace: every batch that a run's loaders delivered."""
 
+import json
+import os
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from loaderlens.traces.batches import UNKNOWN, Array, Batches
 from loaderlens.traces.messages import Failure, LoaderInfo, PassStatus
+
+if TYPE_CHECKING:
+    from loaderlens.analysis.checks.finding import Finding
+    from loaderlens.api.results import Batch, EpochResult
 
 Identity: TypeAlias = Literal["index", "field", "content", "unknown"]
 
@@ -68,8 +74,10 @@ class LoaderTrace:
         return [None if i == UNKNOWN else keys[i] if keys is not None else i for i in ids.tolist()]
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Trace:
+    """Every batch that a run's loaders delivered."""
+
     source: str
     settings: dict[str, Any]  # as given
     loaders: list[LoaderTrace]
@@ -82,3 +90,57 @@ class Trace:
     @property
     def nbytes(self) -> int:
         return sum(epoch.batches.nbytes for loader in self.loaders for epoch in loader.epochs)
+
+    # The rest is for users. What it calls is built on this module, so each import waits until it is needed.
+
+    def epochs_of(self, loader: str | None = None) -> "list[EpochResult]":
+        """The counts and batches of each epoch of a loader. The only loader need not be named."""
+        from loaderlens.api.results import epoch_results
+
+        return epoch_results(self, loader)
+
+    @property
+    def epochs(self) -> "list[EpochResult]":
+        """The counts and batches of each epoch."""
+        return self.epochs_of()
+
+    @property
+    def batches(self) -> "list[Batch]":
+        """The batches of the first epoch."""
+        return [batch for epoch in self.epochs[:1] for batch in epoch.batches]
+
+    @property
+    def findings(self) -> "list[Finding]":
+        """What the checks found: each has a `code`, a `severity`, a `loader` and a `message`."""
+        from loaderlens.analysis.checks import findings
+
+        return list(findings(self))
+
+    def assert_clean(self, ignore: tuple[str, ...] | list[str] | str = ()) -> None:
+        """Raise AssertionError if any finding is an error or a warning, unless its code is in `ignore`."""
+        from loaderlens.analysis.checks import assert_clean
+
+        __tracebackhide__ = True
+        assert_clean(self, ignore)
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `loaderlens trace --json` prints."""
+        from loaderlens.views.document import as_json, trace_document
+
+        return dict(json.loads(as_json(trace_document(self))))
+
+    def save(self, path: str | os.PathLike[str], *, force: bool = False, previews: bool = False) -> None:
+        """Write a .lens file. `force` overwrites one; `previews` keeps the samples' contents in it."""
+        from loaderlens.traces.file import save
+
+        save(self, path, force=force, previews=previews)
+
+    def __repr__(self) -> str:
+        from loaderlens.api.notebook import as_text
+
+        return as_text(self)
+
+    def _repr_html_(self) -> str:
+        from loaderlens.api.notebook import as_html
+
+        return as_html(self)

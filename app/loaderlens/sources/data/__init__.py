@@ -19,9 +19,9 @@ def build_data(source: Source, settings: Settings) -> Built:
         name=source.path.name if source.path.is_dir() else source.path.stem,
         names={settings.tokenizer: reading.dataset.tokenizer} if settings.tokenizer else {},
         defaults=reading.defaults,
-        definitions="from loaderlens.sources.data import read_dataset",
+        definitions="from loaderlens import read_dataset",
         opening=[f"source = read_dataset({str(source.path)!r}{options})"],
-        facts={"data": reading.report.as_facts(), "columns": reading.report.column_names},
+        facts=reading.report.as_facts(),
     )
 
 

@@ -26,10 +26,11 @@ class Skipped:
 class ColumnReport:
     name: str
     kind: str
-    role: str  # "label", "text", "feature", "field" or "unused"
-    field: str | None  # where it is in a sample
+    role: str  # "label", "text", "feature" or "field"
+    field: str  # where it is in a sample
     empty: int
     head: list[str]
+    key: str | None = None  # how the label and text settings can name it
 
 
 @dataclass
@@ -55,10 +56,12 @@ class Report:
     def error(self, problem: str) -> SourceError:
         return SourceError(f"{self.name} {problem}")
 
-    @property
-    def column_names(self) -> list[str]:
-        """Those that the user may choose among."""
-        return [column.name for column in self.columns] if "label" in self.used else []
-
     def as_facts(self) -> dict[str, Any]:
-        return asdict(self)
+        """What quotes the file stands apart under "contents", which a saved trace leaves out by default."""
+        data = asdict(self)
+        contents = {
+            "head": [column.pop("head") for column in data["columns"]],
+            "skipped": [one.pop("examples") for one in data["skipped"]],
+        }
+        keys = [column.key for column in self.columns if column.key]
+        return {"data": data, "contents": contents, "columns": keys}

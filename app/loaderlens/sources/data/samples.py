@@ -1,5 +1,6 @@
 """Makes a Dataset of a table: a label, tokens, a tensor of features, and the other columns as they are."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,7 @@ def table_samples(table: Table, settings: Settings, report: Report) -> Reading:
         dataset.fields[str(fields["text"])] = _tokens(text, dataset, defaults, settings, report)
     if fields["feature"]:
         dataset.fields[fields["feature"]] = _features([one for one in columns if roles[one] == "feature"])
+    keys = Counter(field_key(column.name) for column in columns)
     for column, role in roles.items():
         field = fields.get(role) or _free(field_key(column.name), taken)
         values = (
@@ -46,8 +48,9 @@ def table_samples(table: Table, settings: Settings, report: Report) -> Reading:
         if values is not None:
             dataset.fields[field] = values
         empty = _empty_count(column)
+        key = field_key(column.name) if keys[field_key(column.name)] == 1 else column.name
         head = [_cell_text(value) for value in column.head(SHOWN_ROWS)]
-        report.columns.append(ColumnReport(shown(column.name), column.kind, role, field, empty, head))
+        report.columns.append(ColumnReport(shown(column.name), column.kind, role, field, empty, head, key))
         # The default collate can stack neither uneven arrays nor a missing label.
         if role == "text" or (role == "label" and empty) or column.is_uneven:
             defaults["collate"] = "pad"

@@ -1,0 +1,116 @@
+"""Puts back what running a loader changes in the caller's process."""
+
+import random
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from multiprocessing.sharedctypes import Synchronized
+from types import FunctionType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.data import DataLoader
+
+from loaderlens.loaders.randomness import preserved_randomness
+from loaderlens.loaders.standalone.reach import samplers_and_datasets
+from loaderlens.recorder import hooks
+from loaderlens.recorder.fields import as_array
+from loaderlens.recorder.held import held_objects
+
+MAX_COPIED_BYTES = 2**28
+Undo = Callable[[], object]
+
+
+@contextmanager
+def left_as_found(source: Any, *others: Any) -> Iterator[None]:
+    """`source` is a loader, a dataset or a dict of loaders. `others` are a sampler, a collate and the like."""
+    with ExitStack() as undo:
+        undo.enter_context(preserved_randomness())
+        if torch.cuda.is_initialized():
+            undo.callback(torch.cuda.set_rng_state_all, torch.cuda.get_rng_state_all())
+        # torch.manual_seed also seeds every accelerator, even one that starts later, which cannot be undone.
+        undo.callback(setattr, torch, "manual_seed", torch.manual_seed)
+        torch.manual_seed = _seed_the_cpu
+        owners = _owners(source, others)
+        for step in (*_generator_undos(owners), *(step for one in owners for step in _attribute_undos(one))):
+            undo.callback(step)
+        undo.enter_context(hooks.borrowed([one for one in owners if isinstance(one, DataLoader)]))
+        yield
+
+
+def holds_iterator(source: Any) -> bool:
+    """Whether reading the source uses up something, such as a generator object, that cannot be put back."""
+    owners = [one for one in _owners(source, ()) if not isinstance(one, DataLoader)]
+    return any(
+        isinstance(value, Iterator) for one in owners for value in getattr(one, "__dict__", {}).values()
+    )
+
+
+def _seed_the_cpu(seed: Any) -> torch.Generator:
+    return torch.default_generator.manual_seed(int(seed))
+
+
+def _owners(source: Any, others: tuple[Any, ...]) -> list[Any]:
+    """The loaders, with their samplers, datasets and collates."""
+    owners = list(others)
+    for one in source.values() if isinstance(source, Mapping) else [source]:
+        if isinstance(one, DataLoader):
+            owners += [one, *samplers_and_datasets(one), one.collate_fn]
+        else:
+            owners += samplers_and_datasets(SimpleNamespace(batch_sampler=None, sampler=None, dataset=one))
+    return owners
+
+
+def _reachable(owner: Any) -> Iterator[Any]:
+    """What it holds, and the variables of the cell or file that defines it."""
+    for _, value in held_objects(owner):
+        yield value
+        if isinstance(value, FunctionType):
+            for cell in value.__closure__ or ():
+                with suppress(ValueError):  # a variable that is not set yet
+                    yield cell.cell_contents
+    module = sys.modules.get(getattr(owner, "__module__", None) or "")
+    yield from list(getattr(owner, "__globals__", vars(module) if module else {}).values())
+
+
+def _generator_undos(owners: list[Any]) -> Iterator[Undo]:
+    reached = {id(value): value for owner in owners for value in _reachable(owner)}
+    for value in reached.values():
+        kind = type(value)  # isinstance would wake lazy proxies among a module's variables
+        if issubclass(kind, (torch.Generator, np.random.RandomState)):
+            yield partial(value.set_state, value.get_state())
+        elif issubclass(kind, np.random.Generator):
+            yield partial(setattr, value.bit_generator, "state", value.bit_generator.state)
+        elif issubclass(kind, random.Random) and not issubclass(kind, random.SystemRandom):
+            yield partial(value.setstate, value.getstate())
+
+
+def _attribute_undos(owner: Any) -> Iterator[Undo]:
+    """Epochs, seeds, counters, and indices that are shuffled in place. The samples themselves are not copied."""
+    attributes = getattr(owner, "__dict__", None)
+    if not isinstance(attributes, dict):
+        return
+    yield partial(_refill, attributes, attributes.copy())
+    for value in attributes.values():
+        if type(value) is list:
+            yield partial(value.__setitem__, slice(None), value.copy())
+        elif type(value) in (dict, set):
+            yield partial(_refill, value, value.copy())
+        elif isinstance(value, Synchronized):
+            yield partial(setattr, value, "value", value.value)
+        elif type(value) in (np.ndarray, torch.Tensor) and value.ndim < 2:
+            indices = as_array(value) if str(value.dtype).endswith(("int32", "int64")) else None
+            if indices is not None and indices.nbytes <= MAX_COPIED_BYTES:
+                yield partial(_copy_back, indices, indices.copy())
+
+
+def _refill(container: Any, saved: Any) -> None:
+    container.clear()
+    container.update(saved)
+
+
+def _copy_back(array: Any, saved: Any) -> None:
+    if not np.array_equal(array, saved):  # an array that did not change may be read-only
+        array[...] = saved

@@ -1,0 +1,65 @@
+"""How a Trace shows itself at a prompt and in a notebook."""
+
+import re
+from functools import cache
+from typing import Any
+
+from loaderlens.analysis.checks import findings
+from loaderlens.analysis.padding import padding_share
+from loaderlens.traces.model import Epoch, LoaderTrace, Trace
+from loaderlens.views.reading import reading_sentences
+from loaderlens.views.render import page_context, render, stylesheets
+from loaderlens.views.scene import Scene
+from loaderlens.views.summary import summarise
+from loaderlens.views.terminal import plain
+
+DRAWN_EPOCHS = 2
+DRAWN_BATCHES = 12  # of each rank; a notebook keeps every output in its file
+SHEETS = ("theme.css", "base.css", "tiles.css", "batches.css", "notebook.css")
+
+
+def as_text(trace: Trace) -> str:
+    lines = [f"Trace of {trace.source}"]
+    for loader in trace.loaders:
+        name = f"{loader.name}, " if len(trace.loaders) > 1 else ""
+        lines += [
+            f"  {name}epoch {epoch.number}: {summarise(loader, epoch).headline}"
+            for epoch in loader.epochs[:DRAWN_EPOCHS]
+        ]
+        if more := len(loader.epochs[DRAWN_EPOCHS:]):
+            lines.append(f"  {name}and {more:,} more")
+    lines += [f"  {one.severity} {one.code}: {one.message}" for one in findings(trace)]
+    return plain("\n".join(lines))
+
+
+def as_html(trace: Trace) -> str:
+    drawings = [
+        _drawing(trace, loader, epoch) for loader in trace.loaders for epoch in loader.epochs[:DRAWN_EPOCHS]
+    ]
+    return render(
+        "notebook.html",
+        style=_nested_style(),
+        trace=trace,
+        drawings=drawings,
+        findings=findings(trace),
+        reading=reading_sentences(trace),
+        more_epochs=any(len(loader.epochs) > DRAWN_EPOCHS for loader in trace.loaders),
+    )
+
+
+def _drawing(trace: Trace, loader: LoaderTrace, epoch: Epoch) -> dict[str, Any]:
+    scene = Scene("batches", {"loader": loader.name, "epoch": str(loader.epochs.index(epoch))}, trace)
+    drawing = page_context(scene)
+    window = drawing["window"]
+    for lane in window.lanes:
+        del lane.rows[DRAWN_BATCHES:]
+    left_out = window.total - min(window.count, DRAWN_BATCHES)
+    return {**drawing, "left_out": max(left_out, 0), "padding": padding_share(loader, epoch)}
+
+
+@cache
+def _nested_style() -> str:
+    """The app's own rules, nested in one class so that they leave the rest of the notebook alone."""
+    text = "".join(path.read_text(encoding="utf-8") for path in stylesheets() if path.name in SHEETS)
+    rules = re.sub(r"^(:root|html|body) \{", "& {", re.sub(r"/\*.*?\*/", "", text), flags=re.MULTILINE)
+    return f".loaderlens {{ padding: 0.7rem; border-radius: 12px; {rules}}}"

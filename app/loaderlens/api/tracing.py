@@ -1,0 +1,122 @@
+"""loaderlens.trace"""
+
+import os
+import sys
+from collections.abc import Mapping
+from contextlib import ExitStack
+from typing import Any
+
+from torch.utils.data import DataLoader
+
+from loaderlens.api.as_found import holds_iterator, left_as_found
+from loaderlens.errors import SettingError, SourceError
+from loaderlens.runner.job import Job
+from loaderlens.runner.protocol import Beat, Facts
+from loaderlens.runner.tasks import reference as reference_task
+from loaderlens.runner.tasks import trace as trace_task
+from loaderlens.settings import COLLATES, DEMO_OPTIONS, FILE_OPTIONS, SAMPLERS, Settings
+from loaderlens.sources.build import build_source
+from loaderlens.sources.built import Built
+from loaderlens.sources.options import build_options
+from loaderlens.sources.python_file import is_loadable
+from loaderlens.sources.source import Source
+from loaderlens.traces.builder import TraceBuilder
+from loaderlens.traces.file.as_source import open_saved
+from loaderlens.traces.model import Trace
+from loaderlens.traces.reference import REFERENCE_SEEDS, reference_limits
+
+NEED_A_SUBPROCESS = ("ranks", "timeout", "memory_limit")
+TAKE_OBJECTS = ("sampler", "collate", "tokenizer", "worker_init_fn")
+
+
+def trace(source: Any, /, *, name: str | None = None, **settings: Any) -> Trace:
+    """Run a loader in this process, and return every batch that it delivers.
+
+    `source` is a DataLoader, a Dataset, a dict of DataLoaders, or a path or demo as the command takes it.
+    `settings` are the command's: batch_size=4, shuffle=True, epochs=3, and so on.
+    The random state, the loader and torch are left as they were.
+    """
+    names = _take_objects(settings)
+    asked = Settings.parse(settings)
+    for setting in asked.given(*NEED_A_SUBPROCESS):
+        raise SettingError(
+            setting,
+            "this needs a process of its own. Put the loader in a file, and run: loaderlens trace FILE.py",
+        )
+    if not isinstance(source, (str, os.PathLike)):
+        built = _live(source, name or _variable_name(source, sys._getframe(1).f_locals), asked)
+        built.names = names
+        result = _run(built, built.name, asked)
+        for fact in ("script", "loader_code"):  # no script could make the caller's objects
+            result.facts.pop(fact, None)
+        return result
+    named = Source.parse(os.fspath(source))
+    if named.kind == "saved":
+        return open_saved(named.path, asked)
+    build_options(named, asked)
+    with left_as_found(None), ExitStack() as imported:
+        imported.callback(setattr, sys, "argv", sys.argv)
+        imported.callback(sys.path.__setitem__, slice(None), sys.path.copy())
+        built = build_source(named, asked, 0)
+        built.name, built.names = name or built.name, {**built.names, **names}
+        return _run(built, named.title, asked)
+
+
+def _take_objects(settings: dict[str, Any]) -> dict[str, Any]:
+    """Where a file's settings hold a name, Python's may hold the object. Each gets a name in its place."""
+    names: dict[str, Any] = {}
+    for setting in TAKE_OBJECTS:
+        value = settings.get(setting)
+        if value is not None and not isinstance(value, str):
+            own = getattr(value, "__name__", type(value).__name__)
+            is_free = own.isidentifier() and own not in {*SAMPLERS, *COLLATES, *names}
+            settings[setting] = own if is_free else f"own_{setting}"
+            names[settings[setting]] = value
+    return names
+
+
+def _variable_name(value: Any, variables: Mapping[str, Any]) -> str:
+    """The caller's name for a loader, such as val_loader, tells what it is for."""
+    own = (name for name, one in list(variables.items()) if one is value and not name.startswith("_"))
+    return next(
+        own, "loaders" if isinstance(value, Mapping) else type(getattr(value, "dataset", value)).__name__
+    )
+
+
+def _live(value: Any, name: str, asked: Settings) -> Built:
+    for setting in asked.given(*DEMO_OPTIONS, *FILE_OPTIONS):
+        raise SettingError(setting, "this is a setting of a demo or a data file. Leave it out.")
+    if isinstance(value, Mapping):
+        usable = bool(value) and all(isinstance(one, DataLoader) for one in value.values())
+    else:
+        usable = is_loadable(value) and not isinstance(value, type)
+    if not usable:
+        what = f"the class {value.__name__}" if isinstance(value, type) else f"a {type(value).__name__}"
+        raise SourceError(
+            f"trace takes a DataLoader, a Dataset, a dict of DataLoaders or a path, not {what}."
+        )
+    return Built(value, name, names_prefix="module.")
+
+
+def _run(built: Built, title: str, asked: Settings) -> Trace:
+    builder = TraceBuilder(title, asked.given())
+    builder.blank.origin = "live"
+
+    def receive(message: Any) -> None:
+        if isinstance(message, Facts):
+            builder.blank.facts = message.facts
+        elif not isinstance(message, Beat):
+            builder.add(0, message)
+
+    job = Job(receive)
+    job.built, job.settings = built, asked
+    given = [built.names[name] for name in asked.given(*TAKE_OBJECTS).values() if name in built.names]
+    can_repeat = not holds_iterator(built.value)
+    with left_as_found(built.value, *given):
+        trace_task.run(job)
+    result = builder.build()
+    limits = reference_limits(result) if can_repeat and not result.failure else {}
+    for seed in REFERENCE_SEEDS if limits else ():
+        with left_as_found(built.value, *given):
+            reference_task.run(job, seed, limits)
+    return builder.build() if limits else result

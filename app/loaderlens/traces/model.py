@@ -51,7 +51,7 @@ class LoaderTrace:
     extras: Batches | None = None
     main_field: str | None = None  # the padded field that the user named
     role: Literal["train", "eval"] = "train"
-    role_from: Literal["setting", "name", "order"] = "order"
+    role_from: Literal["setting", "name", "use", "order"] = "order"
     memo: dict[Any, Any] = field(default_factory=dict, repr=False)
 
     @property

@@ -20,6 +20,7 @@ from torch.utils.data import (
     default_convert,
 )
 
+from loaderlens.recorder.evidence import gather_evidence
 from loaderlens.recorder.held import fingerprint
 from loaderlens.traces.batches import Array
 from loaderlens.traces.messages import LoaderInfo, Part
@@ -186,10 +187,19 @@ def effective_settings(loader: DataLoader[Any], sampler: dict[str, Any]) -> dict
     }
 
 
-def describe_loader(
-    loader: DataLoader[Any], name: str, measure: Measure = declared_length, token: Callable[[Any], int] = id
+def describe_loader(loader: DataLoader[Any], name: str) -> LoaderInfo:
+    return with_evidence(loader, outline_loader(loader, name, declared_length, id))
+
+
+def with_evidence(loader: DataLoader[Any], info: LoaderInfo) -> LoaderInfo:
+    info.facts["evidence"] = gather_evidence(loader, list(sampler_chain(loader)), info.dataset_size)
+    return info
+
+
+def outline_loader(
+    loader: DataLoader[Any], name: str, measure: Measure, token: Callable[[Any], int]
 ) -> LoaderInfo:
-    """`measure` is used on samplers and streams, whose `__len__` may do real work."""
+    """The part that is quick to read. `measure` is used on samplers and streams, whose `__len__` may do real work."""
     stream = isinstance(loader.dataset, IterableDataset)
     root, members = through_subsets(loader.dataset)
     measure_data = measure if stream else declared_length

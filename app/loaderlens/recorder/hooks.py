@@ -8,7 +8,7 @@ hooks there too. A marked fetcher returns each batch in an Envelope, which the i
 import threading
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Any, Protocol, TypeVar
 
 import torch
@@ -154,6 +154,7 @@ def _watched(original: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
         if self.auto_collation and hasattr(index, "__next__"):
             index = list(index)  # reading the keys would use them up
         try:
+            observer.watch.follow(getattr(self, "dataset_iter", None))
             observer.before_fetch(index)
         except Exception as error:
             self.collate_fn = _Blind(observer.collate_fn, error)
@@ -327,6 +328,21 @@ def uninstall() -> None:
     while _originals:
         (owner, name), original = _originals.popitem()
         setattr(owner, name, original)
+
+
+@contextmanager
+def borrowed(loaders: list[DataLoader[Any]]) -> Iterator[None]:
+    """For a run in a user's own process: leaves torch, a recording under way and persistent workers as they are."""
+    on_pass, installed = _on_pass, bool(_originals)
+    iterators = [(loader, loader._iterator) for loader in loaders if hasattr(loader, "_iterator")]
+    for loader, _ in iterators:
+        loader._iterator = None  # workers that are already running have no Tap
+    try:
+        yield
+    finally:
+        for loader, iterator in iterators:
+            loader._iterator = iterator
+        install(on_pass) if installed else uninstall()
 
 
 class IndexPasses:

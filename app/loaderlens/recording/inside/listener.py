@@ -10,7 +10,7 @@ from torch.utils.data import DataLoader
 
 from loaderlens.errors import LoaderLensError
 from loaderlens.recorder import hooks
-from loaderlens.recorder.describe import declared_batches, describe_loader, skipped_batches
+from loaderlens.recorder.describe import declared_batches, outline_loader, skipped_batches, with_evidence
 from loaderlens.recorder.failures import failure_of
 from loaderlens.recorder.options import RecorderOptions
 from loaderlens.recorder.session import PassRecorder
@@ -94,7 +94,7 @@ class Listener:
             return
         places, origin = list(map(place_of, frames)), origin_of(loader)
         measure = partial(harmless_length, loader.dataset)
-        info = describe_loader(loader, "", measure, token_of)
+        info = outline_loader(loader, "", measure, token_of)
         known, new_data = session.roster.recognise(loader, origin, info)
         info.name = known.name
         session.link.introduce()
@@ -105,7 +105,7 @@ class Listener:
                 role_hint=origin.hint or role_hint(users_places(places)[:1]),
                 fold=known.fold,
             )
-            session.link.send(info)
+            session.link.send(with_evidence(loader, info))
 
         facts, skipped = frameworks.reader_facts(frames, loader), skipped_batches(loader)
         if facts.pop("dispatched", False):

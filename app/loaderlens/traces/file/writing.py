@@ -4,6 +4,7 @@ import io
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from loaderlens.errors import LoaderLensError
@@ -15,6 +16,8 @@ from loaderlens.traces.model import Trace
 def dumps(trace: Trace, previews: bool = False) -> bytes:
     """The bytes of a .lens file. Sample contents are left out unless `previews`."""
     file = io.BytesIO()
+    if not previews:  # a data file's first rows
+        trace = replace(trace, facts={name: fact for name, fact in trace.facts.items() if name != "contents"})
     FrameWriter(file).write(encode(trace, previews))
     return file.getvalue()
 

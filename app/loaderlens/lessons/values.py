@@ -127,4 +127,4 @@ def filled(text: str, scene: Scene) -> Markup:
             shown = "?" if value is None else value_text(value)
             html += Markup('<b data-value="{}">{}</b>').format(name, shown)
             html += f" {forms.split('|')[value != 1]}" if forms else ""
-    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", html))
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(html)))

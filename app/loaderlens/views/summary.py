@@ -16,7 +16,7 @@ EXPLANATIONS = {
     "drop_last in each worker": "every worker batches its own share, and drop_last discards each one's short batch",
     "evening ranks": "the sampler's own drop_last leaves them out so that all ranks get equally many",
     "filtered by collate": "they were loaded, but the collate function left them out",
-    "sampling with replacement": "the sampler draws with replacement, so some samples come again and others never",
+    "sampling with replacement": "with every draw put back, some samples come again and others never",
     "not drawn by the sampler": "the sampler never drew them",
     "not yielded by the stream": "a single reader gets them from the stream, but no worker or rank did",
     "filling ranks": "the sampler repeats samples so that all ranks get equally many",

@@ -22,8 +22,8 @@ from loaderlens.recorder import stalls
 from loaderlens.recorder.failures import PACKAGE, LoadingFailed
 from loaderlens.recorder.fetch import leading_size
 from loaderlens.recorder.keys import keys_of_fetch
-from loaderlens.recorder.observer import Observer
 from loaderlens.recorder.options import RecorderOptions
+from loaderlens.recorder.steady import SteadyObserver
 from loaderlens.traces.batches import UNKNOWN, BatchRecord, Flag, Layout
 from loaderlens.traces.messages import Failure
 
@@ -50,6 +50,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 UNSEEN = "<frozen importlib._bootstrap, standing for loaderlens.recorder.hooks>"
 TORCHS_OWN = ("torch.", "torchdata.")
 
+_NEXT = dataloader._BaseDataLoaderIter, "__next__"
+_NEXT_DATA = dataloader._SingleProcessDataLoaderIter, "_next_data"
+_PROCESS_DATA = dataloader._MultiProcessingDataLoaderIter, "_process_data"
 _thread = threading.local()
 _originals: dict[tuple[type, str], Any] = {}
 _on_pass: OnPass | None = None
@@ -124,7 +127,7 @@ class _Blind:
 def _fetcher_init(self: Any, dataset: Any, auto_collation: bool, collate_fn: Any, drop_last: bool) -> None:
     if isinstance(collate_fn, Tap):
         try:
-            collate_fn = Observer(collate_fn.collate_fn, collate_fn.options, dataset, auto_collation)
+            collate_fn = SteadyObserver(collate_fn.collate_fn, collate_fn.options, dataset, auto_collation)
         except Exception as error:
             collate_fn = _Blind(collate_fn.collate_fn, error)
     _originals[fetch._BaseDatasetFetcher, "__init__"](self, dataset, auto_collation, collate_fn, drop_last)
@@ -148,14 +151,13 @@ def _watched(original: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
     @_unseen
     def fetch_batch(self: Any, index: Any) -> Any:
         observer = self.collate_fn
-        if not isinstance(observer, Observer):
+        if type(observer) is not SteadyObserver:
             batch = original(self, index)
             return _undescribed(self, index, batch, observer.error) if isinstance(observer, _Blind) else batch
-        if self.auto_collation and hasattr(index, "__next__"):
+        if type(index) is not list and self.auto_collation and hasattr(index, "__next__"):
             index = list(index)  # reading the keys would use them up
         try:
-            observer.watch.follow(getattr(self, "dataset_iter", None))
-            observer.before_fetch(index)
+            observer.fetching(self, index)
         except Exception as error:
             self.collate_fn = _Blind(observer.collate_fn, error)
             return fetch_batch(self, index)
@@ -240,17 +242,15 @@ def _opened(iterator: Any, envelope: Any) -> Any:
     return envelope.batch
 
 
-def _opening(owner: type, name: str) -> Callable[..., Any]:
-    """Envelopes are opened as early as can be, since a subclass may go on to work on the batch."""
-    original = vars(owner)[name]
+# Envelopes are opened as early as can be, since a subclass may go on to work on the batch.
+@_unseen
+def _next_data(self: Any) -> Any:
+    return _opened(self, _originals[_NEXT_DATA](self))
 
-    @_unseen
-    def opening(self: Any, *args: Any, **kwargs: Any) -> Any:
-        if args and type(args[0]) is Envelope:
-            return original(self, _opened(self, args[0]), *args[1:], **kwargs)
-        return _opened(self, original(self, *args, **kwargs))
 
-    return opening
+@_unseen
+def _process_data(self: Any, data: Any, *args: Any) -> Any:
+    return _opened(self, _originals[_PROCESS_DATA](self, data, *args))
 
 
 @_unseen
@@ -259,7 +259,8 @@ def _iterator_next(self: Any) -> Any:
     if listener:
         listener.asked()
     try:
-        return _opened(self, _originals[dataloader._BaseDataLoaderIter, "__next__"](self))
+        batch = _originals[_NEXT](self)
+        return _opened(self, batch) if type(batch) is Envelope else batch
     except BaseException as error:
         if listener:
             listener.exhausted() if isinstance(error, StopIteration) else listener.raised(error)
@@ -275,19 +276,15 @@ def install(on_pass: OnPass | None) -> None:
     if _originals:
         return
     try:
-        lone, with_workers = (
-            dataloader._SingleProcessDataLoaderIter,
-            dataloader._MultiProcessingDataLoaderIter,
-        )
         patches: dict[tuple[type, str], Any] = {
             (fetch._BaseDatasetFetcher, "__init__"): _fetcher_init,
             (fetch._MapDatasetFetcher, "fetch"): _watched(fetch._MapDatasetFetcher.fetch),
             (fetch._IterableDatasetFetcher, "fetch"): _watched(fetch._IterableDatasetFetcher.fetch),
             (dataloader._BaseDataLoaderIter, "__init__"): _iterator_init,
             (dataloader._BaseDataLoaderIter, "_reset"): _iterator_reset,
-            (dataloader._BaseDataLoaderIter, "__next__"): _iterator_next,
-            (lone, "_next_data"): _opening(lone, "_next_data"),
-            (with_workers, "_process_data"): _opening(with_workers, "_process_data"),
+            _NEXT: _iterator_next,
+            _NEXT_DATA: _next_data,
+            _PROCESS_DATA: _process_data,
             (ExceptionWrapper, "__init__"): _wrapper_init,
             (ExceptionWrapper, "reraise"): _wrapper_reraise,
         }

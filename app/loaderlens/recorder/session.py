@@ -55,12 +55,16 @@ class PassRecorder:
         pass
 
     def delivered(self, record: BatchRecord) -> None:
+        self.send(Delivered(self.info.name, self.number, self.counted(record)))
+
+    def counted(self, record: BatchRecord) -> BatchRecord:
+        """The record with the IDs of the root dataset."""
         self.count += 1
         if self.info.members is not None:
             record = record._replace(ids=self.root_ids(record.ids))
             if filtered := record.notes.get("filtered"):
                 filtered["ids"] = self.root_ids(filtered["ids"])
-        self.send(Delivered(self.info.name, self.number, record))
+        return record
 
     def end(self, status: PassStatus, **facts: Any) -> None:
         if not self.ended:

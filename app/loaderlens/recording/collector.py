@@ -1,6 +1,8 @@
 """Hears the script's processes, and appends what they say to the file as the run goes."""
 
+import io
 import itertools
+import os
 import pickle
 import secrets
 import threading
@@ -14,6 +16,7 @@ from typing import IO, Any
 from loaderlens.recorder.options import PREVIEW_BUDGET
 from loaderlens.recording.events import Began, Ended, Fault, Heard, Stopping
 from loaderlens.recording.invitation import Invitation
+from loaderlens.recording.pocket import OthersPocket
 from loaderlens.traces.batches import Batches, BatchRecord, Layout
 from loaderlens.traces.file.codec import encode
 from loaderlens.traces.file.frames import FrameWriter
@@ -38,6 +41,7 @@ class Collector:
         self._frames: FrameWriter | None = FrameWriter(file)
         self._frames.write(encode(Began(settings), False))
         self._waiting: dict[PassKey, list[BatchRecord]] = defaultdict(list)
+        self._pockets: dict[int, OthersPocket] = {}
         self._layouts: dict[PassKey, Layout] = {}
         self._previewed: Counter[str] = Counter()
         self._samples, self._written_at = 0, time.monotonic()
@@ -61,9 +65,9 @@ class Collector:
             try:
                 while time.monotonic() < deadline and connection.poll():
                     heard = True
-                    self._contained(self._hear, process, connection.recv_bytes())
+                    self._contained(self._receive, process, connection.recv_bytes())
             except (EOFError, OSError):
-                self.connections.pop(process).close()
+                self._part_with(process)
         if self._samples > MAX_WAITING_SAMPLES or time.monotonic() > self._written_at + WRITE_SECONDS:
             self._write_waiting()
         return heard
@@ -74,8 +78,25 @@ class Collector:
         except Exception as error:
             self._event(process, Fault(f"Part of the run could not be recorded: {error!r}"))
 
-    def _hear(self, process: int, data: bytes) -> None:
-        message = pickle.loads(data)  # from a process that knew the key
+    def _receive(self, process: int, data: bytes) -> None:
+        if pocket := self._pockets.get(process):
+            pocket.received += 1
+            self._hear_all(process, data)
+        else:
+            self._pockets[process] = OthersPocket(os.fsdecode(data))
+
+    def _part_with(self, process: int) -> None:
+        self.connections.pop(process).close()
+        if pocket := self._pockets.pop(process, None):
+            self._contained(self._hear_all, process, pocket.unsent())
+
+    def _hear_all(self, process: int, data: bytes) -> None:
+        stream = io.BytesIO(data)
+        while (start := stream.tell()) < len(data):
+            message = pickle.load(stream)  # from a process that knew the key
+            self._hear(process, message, stream.tell() - start)
+
+    def _hear(self, process: int, message: Any, size: int) -> None:
         if type(message) is not tuple:
             self._event(process, message)
             return
@@ -83,7 +104,7 @@ class Collector:
         key, record = (process, loader, number), BatchRecord(*parts)
         layout = self._layouts[key] = record.layout or self._layouts[key]
         if record.contents:
-            self._previewed[loader] += len(data)
+            self._previewed[loader] += size
         kept = record.contents if self._previewed[loader] <= PREVIEW_BUDGET else None
         self._waiting[key].append(record._replace(layout=layout, contents=kept))
         self._samples += len(record.ids)
@@ -126,6 +147,8 @@ class Collector:
         deadline = time.monotonic() + 10 * DRAIN_SECONDS
         while self.drain() and time.monotonic() < deadline:
             pass
+        for process in self.connections.copy():
+            self._part_with(process)
         self._write_waiting()
         self._write(Ended(status))
 

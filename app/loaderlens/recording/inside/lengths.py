@@ -65,7 +65,10 @@ def harmless_length(dataset: Any, sized: Any) -> int | None:
 
     if not hasattr(sized, "__len__"):
         return None
-    thread = threading.Thread(target=ask)  # the script's own thread may have a profiler
-    thread.start()
-    thread.join()
+    if sys.getprofile() is None:
+        ask()
+    else:  # the script's own profiler stays where it is
+        thread = threading.Thread(target=ask)
+        thread.start()
+        thread.join()
     return answer[0] if answer else None

@@ -7,10 +7,14 @@ import threading
 from collections import deque
 from multiprocessing.connection import Client, Connection
 from pathlib import Path
+from time import monotonic
 from typing import Any
 
 from loaderlens.recording.events import Event, Fault, Process
 from loaderlens.recording.invitation import Invitation
+from loaderlens.recording.pocket import Pocket
+
+SEND_SECONDS = 0.02
 
 
 def _script() -> str:
@@ -19,11 +23,11 @@ def _script() -> str:
 
 
 class Link:
-    """Each message leaves at once, so that a process that is killed has lost none."""
-
     def __init__(self, invitation: Invitation) -> None:
         self._invitation = invitation
         self._connection: Connection | None = None
+        self._pocket: Pocket | None = None
+        self._due = 0.0
         self._lock = threading.RLock()
         self._faulted = False
         self.lost = False
@@ -40,19 +44,30 @@ class Link:
     def joined(self, rank: int, world_size: int) -> None:
         self.send(Process(_script(), rank, world_size, os.environ.get("TORCHELASTIC_RUN_ID")))
 
-    def send(self, message: Any) -> None:
+    def send(self, message: Any, at_once: bool = True) -> None:
         if self.lost:
             return
+        data = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
         with self._lock:
+            while self.later:
+                data, at_once = pickle.dumps(self.later.pop()) + data, True
+            if at_once or monotonic() > self._due or not (self._pocket and self._pocket.put(data)):
+                self._send_now(data)
+
+    def _send_now(self, data: bytes) -> None:
+        try:
+            if self._connection is None or self._pocket is None:
+                self._connection = Client(self._invitation.address, authkey=self._invitation.key.encode())
+                self._pocket = Pocket()
+                self._connection.send_bytes(os.fsencode(self._pocket.path))
             try:
-                if self._connection is None:
-                    self._connection = Client(self._invitation.address, authkey=self._invitation.key.encode())
-                while self.later:
-                    self._connection.send_bytes(pickle.dumps(self.later.popleft()))
-                self._connection.send_bytes(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
-            except (OSError, EOFError):
-                self.close()
-                print("loaderlens: the recorder is gone. The script goes on unrecorded.", file=sys.stderr)
+                self._connection.send_bytes(self._pocket.content + data)
+            finally:
+                self._pocket.empty()
+            self._due = monotonic() + SEND_SECONDS
+        except (OSError, EOFError) as error:
+            self.close()
+            print(f"loaderlens: the recorder is out of reach ({error}). The script goes on.", file=sys.stderr)
 
     def fault(self, message: str) -> None:
         if not self._faulted:

@@ -23,7 +23,7 @@ from loaderlens.recording.inside.places import callers, place_of, role_hint, use
 from loaderlens.recording.inside.roster import Roster, token_of
 from loaderlens.recording.inside.stopping import Stopper
 from loaderlens.traces.batches import BatchRecord, Layout
-from loaderlens.traces.messages import Delivered, Message, PassEnded
+from loaderlens.traces.messages import PassEnded
 
 
 @dataclass
@@ -52,23 +52,9 @@ def _contained(method: Callable[..., None]) -> Callable[..., None]:
     return contained
 
 
-def _sender(link: Link) -> Callable[[Message], None]:
-    """A batch goes as a plain tuple, without a layout that is the last one's: naming classes is slow to pickle."""
-    last: Layout | None = None
-
-    def send(message: Message) -> None:
-        nonlocal last
-        if type(message) is Delivered and type(record := message.batches) is BatchRecord:
-            layout, last = None if record.layout == last else record.layout, record.layout
-            link.send((message.loader, message.number, *record[:4], layout, *record[5:]))
-        else:
-            link.send(message)
-
-    return send
-
-
 class Listener:
     _recorder: PassRecorder | None = None
+    _layout: Layout | None = None
 
     def __init__(self, session: Session, loader: DataLoader[Any]) -> None:
         self.session, self.options = session, session.options
@@ -125,9 +111,7 @@ class Listener:
         declared = length_told(loader) if declared is None else declared
         whole = None if declared is None else declared + skipped
         number, known.passes = known.passes, known.passes + 1
-        self._recorder = PassRecorder(
-            loader, info, number, self.options, _sender(session.link), lambda _: whole
-        )
+        self._recorder = PassRecorder(loader, info, number, self.options, session.link.send, lambda _: whole)
         self._note(**facts)
 
     def _note(self, **facts: Any) -> None:
@@ -139,13 +123,30 @@ class Listener:
             self._steps = None
             self._note(trained=True)
 
-    @_contained
     def delivered(self, record: BatchRecord) -> None:
-        if recorder := self._recorder:
-            recorder.delivered(record)
-            self._notice_training()
-            if self._stopper and recorder.count > self._unreceived:
-                self._stopper.received(1)
+        """Runs on every step. Naming classes is slow to pickle, so a batch goes as a plain tuple."""
+        recorder = self._recorder
+        if recorder is None:
+            return
+        try:
+            worker, ids, labels, digests, layout, *rest = recorder.counted(record)
+            same, self._layout = layout is self._layout or layout == self._layout, layout
+            parts = (
+                recorder.info.name,
+                recorder.number,
+                worker,
+                ids,
+                labels,
+                digests,
+                None if same else layout,
+            )
+            self.session.link.send((*parts, *rest), at_once=False)
+            if self._steps is not None:
+                self._notice_training()
+        except Exception as error:
+            self.session.fault(error)
+        if self._stopper and recorder.count > self._unreceived:
+            self._stopper.received(1)
 
     @_contained
     def exhausted(self) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from loaderlens.recorder.fields import as_array, named_parts
+from loaderlens.recorder.labels import plain_value
 from loaderlens.traces.batches import TOKENS, Array, Padding
 
 MAX_IMAGE_SIDE = 96
@@ -53,7 +54,7 @@ class ContentKeeper:
             return {"array": thinned.copy() if self.budget >= 0 else None, "shape": list(array.shape)}
         self.budget -= 60
         if value is None or isinstance(value, (int, float)):
-            return value
+            return plain_value(value)
         if depth < MAX_DEPTH and self.budget > 0:
             if (parts := named_parts(value)) is not None:
                 return {

@@ -51,6 +51,8 @@ def failure_of(error: BaseException) -> Failure:
         failure.kind = "pickle-error"
     elif isinstance(error, RuntimeError) and str(error).startswith("DataLoader worker (pid"):
         failure.kind = "crash"
+        if str(error.__cause__).startswith("DataLoader worker (pid"):  # this one names the signal
+            failure.message = str(error.__cause__).partition(". Details")[0].strip()
     return failure
 
 

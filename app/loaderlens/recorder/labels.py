@@ -61,14 +61,14 @@ def field_values(columns: Mapping[str, Column], name: str, setting: str) -> list
         raise SettingError(setting, f"the samples have no field {name!r}. They have: {', '.join(columns)}.")
     column = columns[name]
     if not isinstance(column, Numbers):
-        return [_plain(value) for value in column]
+        return [plain_value(value) for value in column]
     if len(column.flat) == len(column) and column.shapes.all():
         return list(column.flat.tolist())
     vectors = (column.sample(index).ravel() for index in range(len(column)))
     return [vector[:MAX_VECTOR].tolist() for vector in vectors]
 
 
-def _plain(value: Any) -> Any:
+def plain_value(value: Any) -> Any:
     """Of a built-in type, since other processes cannot import the user's own, such as an IntEnum."""
     if value is None or isinstance(value, bool):
         return value

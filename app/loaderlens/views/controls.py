@@ -153,9 +153,9 @@ def control_groups(scene: Scene, extra: Sequence[Group] = ()) -> list[Group]:
     return [*groups[:main], *extra, *groups[main:]]
 
 
-def bare_groups(query: Mapping[str, str]) -> list[Group]:
+def bare_groups(query: Mapping[str, str], at_fault: str | None = None) -> list[Group]:
     """Controls for when there is no run to take values from: the usual ones, and whatever was given."""
     names = dict.fromkeys(
-        [*LOADER[:-1], *(name for name in query if name in Settings.model_fields), "timeout"]
+        [*LOADER[:-1], *(name for name in (*query, at_fault) if name in Settings.model_fields), "timeout"]
     )
     return [Group("Loader", [setting_control(name, query.get(name), name in query) for name in names])]

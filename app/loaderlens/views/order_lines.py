@@ -34,13 +34,12 @@ def strand(side: Side, painter: Painter) -> Strand:
         rank, span = int(batches.rank[batch]), batches.span(batch)
         number = batch - batches.rank_range(rank).start
         several = side.rank is None and len(side.loader.ranks) > 1
-        name = (
-            f"r{rank} b{number}"
+        short, long = (
+            (f"{rank}/{number}", f"Rank {rank}, batch {number}")
             if several
-            else f"Batch {number}"
-            if span.stop - span.start > 1
-            else str(number)
+            else (str(number), f"Batch {number}")
         )
+        name = long if span.stop - span.start > 1 + several else short
         groups.append((name, painter.delivered(np.arange(span.start, span.stop))))
     missing = coverage(side.loader, side.epoch).missing_ids
     if _dropped(side) and missing is not None:

@@ -12,6 +12,7 @@ from loaderlens.resources import resource_folder
 from loaderlens.web.guard import Guard
 from loaderlens.web.responses import error_json
 from loaderlens.web.routes import api, exports, lessons, pages
+from loaderlens.web.routes import open as opening
 from loaderlens.web.state import State
 
 
@@ -34,6 +35,6 @@ def create_app(state: State, token: str, port: int) -> ASGIApp:
     app.add_exception_handler(RequestValidationError, _refused)
     app.add_exception_handler(ClientDisconnect, _hung_up)
     app.mount("/static", StaticFiles(directory=resource_folder("static")))
-    for module in (api, pages, lessons, exports):
+    for module in (api, pages, lessons, exports, opening):
         app.include_router(module.router)
     return Guard(app, token, port)

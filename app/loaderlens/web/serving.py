@@ -33,9 +33,8 @@ def _progress(run: Run) -> dict[str, Any]:
 
 
 def _without_run(state: State, query: dict[str, str], **context: Any) -> str:
-    return render(
-        "no_run.html", query=query, groups=bare_groups(query), sources=state.library.titles(), **context
-    )
+    groups = bare_groups(query, getattr(context.get("error"), "setting", None))
+    return render("no_run.html", query=query, groups=groups, sources=state.library.titles(), **context)
 
 
 def _tab_of(request: Request, state: State, query: dict[str, str]) -> Tab | None:

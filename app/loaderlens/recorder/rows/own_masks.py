@@ -131,7 +131,8 @@ def _placement_from_lengths(rows: Array, lengths: Array, named: bool) -> Placeme
             # A field known only by position could be a label, so the padding must begin exactly there.
             if placement.value is not None and len(rows) > 3 and room > 4:
                 by_value = placement_from_value(rows, placement.value)
-                if np.array_equal(by_value.extents, placement.extents):
+                dense = (rows != placement.value)[np.broadcast_to(real, rows.shape)].mean() > 0.8
+                if dense and np.array_equal(by_value.extents, placement.extents):
                     return placement
     return None
 

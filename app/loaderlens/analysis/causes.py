@@ -1,6 +1,6 @@
 """Why samples are missing from an epoch, or repeated in it."""
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -42,6 +42,11 @@ def _share_out(total: int, claims: list[tuple[CauseKind, int]], rest: CauseKind)
     return causes
 
 
+def _evened_to(sampler: dict[str, Any]) -> int:
+    """Samples are repeated or dropped to a multiple of this: the ranks, or for accelerate their batches together."""
+    return int(sampler.get("fill_multiple") or sampler.get("num_replicas", 1))
+
+
 def filtered_count(epoch: Epoch) -> int:
     return sum(note["filtered"]["count"] for note in epoch.batches.notes.values() if "filtered" in note)
 
@@ -62,7 +67,7 @@ def missing_causes(loader: LoaderTrace, epoch: Epoch) -> list[Cause]:
         claims.append(("not drawn by the sampler", out_of_reach))
         return _share_out(missing, claims, "sampling with replacement")
     if sampler.get("sampler_drop_last"):
-        claims.append(("evening ranks", (info.dataset_size or 0) % sampler["num_replicas"]))
+        claims.append(("evening ranks", (info.dataset_size or 0) % _evened_to(sampler)))
     if size:
         lengths = [one.sampler.get("length") for one in loader.infos.values()]
         claims.append(("drop_last", sum(size - 1 if length is None else length % size for length in lengths)))
@@ -87,13 +92,15 @@ def repeat_causes(loader: LoaderTrace, epoch: Epoch) -> list[Cause]:
     claims: list[tuple[CauseKind, int]] = []
     if info.stream:
         by_worker = _distinct_within(batches.ids, ranks * 1000 + batches.per_sample(batches.worker))
+        filled = sum(one.facts.get("filled", 0) for one in epoch.passes) or _evened_to(info.sampler) - 1
         claims = [
+            ("filling ranks", filled if seen.repeats <= filled else 0),
             ("stream not sharded by rank", across_ranks),
             ("stream not sharded by worker", by_worker - by_rank),
         ]
         return _share_out(seen.repeats, claims, "repeated by the stream")
     if "num_replicas" in info.sampler and not info.sampler["sampler_drop_last"]:
-        claims.append(("filling ranks", -(info.dataset_size or 0) % info.sampler["num_replicas"]))
+        claims.append(("filling ranks", -(info.dataset_size or 0) % _evened_to(info.sampler)))
     listed = info.members if info.eligible is None else info.eligible
     if listed is not None:
         claims.append(("listed more than once", len(listed) - len(tally(listed)[0])))

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from loaderlens.analysis.coverage import tally
 from loaderlens.traces.batches import Array, Batches
-from loaderlens.traces.model import LoaderTrace
+from loaderlens.traces.model import Epoch, LoaderTrace
 
 
 def evidence(loader: LoaderTrace) -> dict[str, Any]:
@@ -38,6 +39,32 @@ def among(values: Array, others: Array) -> Array:
             others[np.searchsorted(others, values[order]).clip(max=len(others) - 1)] == values[order]
         )
     return found
+
+
+def changed_ids(loader: LoaderTrace, epochs: list[Epoch], column: str = "digests") -> tuple[Array, int]:
+    """The samples whose content (or label) differs between the first two of these epochs, and how many could be compared.
+
+    Only the first rank counts, as ranks may hold different data under one index.
+    """
+    found = []
+    for batches in (epoch.batches for epoch in epochs[:2]):
+        values = known_digests(batches) if column == "digests" else batches.labels
+        span = batches.rank_span(loader.ranks[0])
+        if values is None or not len(batches.ids[span]) or batches.ids[span].min() < 0:
+            break
+        found.append((batches.ids[span], values[span]))
+    if len(found) < 2:
+        return np.zeros(0, np.int64), 0
+    (ids, before), (later_ids, after) = found
+    numbers = np.concatenate([ids, later_ids])
+    if numbers.max() > 64 * len(numbers):
+        numbers = np.unique(numbers, return_inverse=True)[1]
+    place = np.full(numbers.max() + 1, -1)
+    place[numbers[: len(ids)]] = np.arange(len(ids))
+    earlier = place[numbers[len(ids) :]]
+    both = earlier >= 0
+    differs = both & (before[earlier] != after) & (after == after)
+    return tally(later_ids[differs])[0], len(tally(later_ids[both])[0])
 
 
 def beyond_chance(first: Array, second: Array, shared: int) -> bool:

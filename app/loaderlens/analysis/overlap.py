@@ -6,7 +6,7 @@ instances of it; elsewhere the stored rows or the delivered content must be equa
 
 from dataclasses import dataclass
 from itertools import combinations
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,6 +33,7 @@ class Overlap:
     basis: str
     exact: bool = True  # False when only some samples could be compared, so that `shared` is a lower bound
     by_chance: bool = False  # the data is so simple that different samples are equal
+    compared: int | None = None  # how many samples of `second` that was, where it is known
 
 
 @memoized
@@ -59,7 +60,10 @@ def overlap(trace: Trace, first: LoaderTrace, second: LoaderTrace) -> Overlap:
 def used_ids(loader: LoaderTrace) -> Array:
     """The samples that the loader is set up to deliver or, where its sampler does not say, those that it did."""
     sampler, expected = loader.info.sampler, expected_ids(loader)
-    if expected is not None and not sampler["custom"] and "weights" not in sampler:
+    # `RandomSampler(indices)` draws positions in that list, not its entries.
+    drawn = (sampler.get("length") or 0) * sampler.get("num_replicas", 1) + sampler.get("num_replicas", 0)
+    covers = loader.info.eligible is not None or drawn >= (loader.info.dataset_size or 0)
+    if expected is not None and covers and not sampler["custom"] and "weights" not in sampler:
         return expected
     return tally(np.concatenate([NONE, *(epoch.batches.ids for epoch in loader.epochs)]))[0]
 
@@ -132,38 +136,43 @@ def _told_apart(first: LoaderTrace, second: LoaderTrace, ids: Array) -> bool:
     return bool(compared.any() and (here.labels[ours] != there.labels[theirs])[compared].mean() > 0.1)
 
 
-def sketched(loader: LoaderTrace) -> tuple[Array, Array, bool] | None:
-    """IDs with the hashes of their stored rows, and whether those are all of the loader's samples."""
-    ids, hashes, whole = [], [], True
-    for info in loader.infos.values():
+class Sketch(NamedTuple):
+    ids: Array
+    hashes: Array  # of their stored rows
+    whole: bool  # these are all of the samples
+
+
+def sketched(loader: LoaderTrace, ranks: list[int]) -> Sketch | None:
+    ids, hashes, whole, first = [], [], True, 0
+    for rank in loader.ranks:
+        info = loader.infos[rank]
         sketch: dict[str, Any] | None = info.facts.get("evidence", {}).get("origins")
         if not sketch or not sketch["hashes"] or loader.keys is not None:
             return None
-        positions = np.array(sketch["positions"], np.int64)
-        ids.append(positions if info.members is None else info.members[positions])
-        hashes.append(np.array(sketch["hashes"], np.uint64))
-        whole &= sketch["whole"]
-    if loader.identity_note:  # the ranks' datasets are numbered one after another
-        sizes = [info.dataset_size or 0 for info in loader.infos.values()]
-        ends = [
-            size if i.members is None else i.members.max() + 1
-            for i, size in zip(loader.infos.values(), sizes)
-        ]
-        ids = [own + first for own, first in zip(ids, np.cumsum([0, *ends]))]
+        if rank in ranks:
+            positions = np.array(sketch["positions"], np.int64)
+            ids.append(first + (positions if info.members is None else info.members[positions]))
+            hashes.append(np.array(sketch["hashes"], np.uint64))
+            whole &= sketch["whole"]
+        if loader.identity_note:  # the ranks' datasets are numbered one after another
+            first += (info.dataset_size or 0) if info.members is None else int(info.members.max()) + 1
     used = np.isin(np.concatenate(ids), used_ids(loader))
-    return np.concatenate(ids)[used], np.concatenate(hashes)[used], whole
+    return Sketch(np.concatenate(ids)[used], np.concatenate(hashes)[used], whole)
 
 
 def _by_stored_rows(first: LoaderTrace, second: LoaderTrace) -> Overlap | None:
-    here, there = sketched(first), sketched(second)
+    here, there = sketched(first, first.ranks), sketched(second, second.ranks)
     if here is None or there is None:
         return None
-    ids = tally(there[0][among(there[1], here[1])])[0]
+    ids = tally(there.ids[among(there.hashes, here.hashes)])[0]
     stored = all(evidence(loader)["origins"]["stored"] for loader in (first, second))
     if not (stored or len(ids)):
         return None
+    compared = int(np.count_nonzero(there.hashes <= here.hashes.max(initial=0)))
     basis = STORED if stored else SAME_OBJECT
-    return Overlap(first.name, second.name, len(ids), ids, basis, exact=here[2] and there[2])
+    return Overlap(
+        first.name, second.name, len(ids), ids, basis, here.whole and there.whole, compared=compared
+    )
 
 
 def _latest(loader: LoaderTrace) -> Batches | None:

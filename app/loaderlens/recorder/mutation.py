@@ -8,7 +8,7 @@ from torch.utils.data import ConcatDataset, Subset
 from xxhash import xxh3_64_intdigest
 
 from loaderlens.recorder.columns import content_bytes
-from loaderlens.recorder.fields import ARRAYS, split_samples
+from loaderlens.recorder.fields import ARRAYS, NUMBERS, split_samples
 from loaderlens.recorder.held import held_objects, stored_rows
 
 WATCHED_SAMPLES = 4
@@ -63,12 +63,14 @@ class StoredRows:
                     row = None if whole else index
                     self._watched.append((path, place, store, row, _digest(_row(store, row))))
 
-    def after_fetch(self) -> dict[str, list[int]]:
+    def after_fetch(self) -> dict[str, dict[str, list[int]]]:
         """For each store that changed, the places in the fetch of the samples that changed it."""
-        changed: dict[str, list[int]] = {}
+        changed: dict[str, dict[str, list[int]]] = {"mutated": {}, "counted": {}}
         for path, place, store, row, before in self._watched:
             if before is not None and _digest(_row(store, row)) != before:
-                changed.setdefault(path, []).append(place)
+                value = _row(store, row)
+                single = isinstance(value, NUMBERS) or getattr(value, "ndim", None) == 0
+                changed["counted" if single else "mutated"].setdefault(path, []).append(place)
         return changed
 
 

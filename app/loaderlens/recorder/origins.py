@@ -20,7 +20,7 @@ LIST_ROWS = 2000  # Python objects are far slower to read than the rows of an ar
 SKETCH_SIZE = 512
 NOT_KNOWN = 0
 DROPPED_BITS = 12  # so that a hash is exact in JSON
-BY_PLACE = 1  # the lowest bit of a hash that stands for no stored row
+BY_PLACE, BY_NAME = 1, 2  # the lowest bits of a hash: no row is stored, or only text such as a file's name
 
 
 def is_distinctive(column: Column) -> bool:
@@ -45,6 +45,7 @@ def origin_sketch(dataset: Any, size: int) -> dict[str, Any]:
         "hashes": hashes[kept].tolist(),
         "whole": len(kept) == size,
         "stored": not (hashes & np.uint64(BY_PLACE)).any(),
+        "values": not (hashes & np.uint64(BY_PLACE | BY_NAME)).any(),
     }
 
 
@@ -99,12 +100,14 @@ def _distinctive_field(store: Sequence[Any]) -> str | None:
 
 
 def _hash_stores(stores: list[Any], indices: Array, attributes: list[Any]) -> Array:
-    hashes = [NOT_KNOWN] * len(indices)
+    hashes, kind = [NOT_KNOWN] * len(indices), 0
     # A file's name stands for its content only within one folder.
     folders = str([one for one in attributes if isinstance(one, (str, PurePath))])
     for store in stores if len(indices) else ():
         name, table = _distinctive_field(store), as_array(store) if not isinstance(store, list) else None
-        first = _row_bytes(split_samples([store[0]]).get(name or "", [""])[0], folders)
+        example = split_samples([store[0]]).get(name or "", [""])[0]
+        first = _row_bytes(example, folders)
+        kind |= BY_NAME if isinstance(example, (str, PurePath)) else 0
         wanted = indices[: min(MAX_BYTES // (len(first) + 1) + 1, LIST_ROWS if table is None else MAX_ROWS)]
         if table is None:
             rows = split_samples([store[index] for index in wanted.tolist()]).get(name or "", ())
@@ -113,7 +116,8 @@ def _hash_stores(stores: list[Any], indices: Array, attributes: list[Any]) -> Ar
             pieces = np.ascontiguousarray(table[wanted])
         hashes = list(map(xxh3_64_intdigest, pieces, hashes))
     padded = np.array(hashes + [NOT_KNOWN] * (len(indices) - len(hashes)), np.uint64)
-    return padded & ~np.uint64(BY_PLACE << DROPPED_BITS)
+    kinds = np.uint64((BY_PLACE | BY_NAME) << DROPPED_BITS)
+    return np.where(padded, padded & ~kinds | np.uint64(kind << DROPPED_BITS), padded)
 
 
 def _row_bytes(row: Any, folders: str) -> bytes:

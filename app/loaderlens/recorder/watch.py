@@ -37,6 +37,7 @@ class Watch:
     Its notes on a batch:
     - "draws": each generator that the fetch used, with its state before and after
     - "mutated": each store that the fetch changed, with the places in the fetch of the samples that did
+    - "counted": the same, for stores of one number per sample
     - "buffer": the field whose one buffer several samples share
     - "batch": a hash of the collated batch, if the fetch was random
     - "distinctive": on the first batch, if samples could hardly be equal by chance
@@ -95,7 +96,7 @@ class Watch:
         notes = {
             "draws": draws,
             "batch": draws and _batch_digest(fetch),
-            "mutated": self._rows.after_fetch(),
+            **self._rows.after_fetch(),
             "distinctive": self._batches == 1 and any(map(is_distinctive, fetch.columns.values())),
         }
         notes = {name: note for name, note in notes.items() if note}

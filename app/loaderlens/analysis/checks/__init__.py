@@ -1,22 +1,23 @@
 """Checks: pure functions of a Trace that say what is wrong with its batches."""
 
+from collections.abc import Iterable
+
 from loaderlens.analysis.checks.finding import Finding
-from loaderlens.analysis.memo import memoized
+from loaderlens.analysis.checks.review import Review, review
 from loaderlens.traces.model import Trace
-from loaderlens.views.words import failure_sentence
+
+__all__ = ["Finding", "Review", "assert_clean", "findings", "review"]
 
 
-@memoized
 def findings(trace: Trace) -> list[Finding]:
-    failure = trace.failure
-    if failure is None or failure.kind == "stopped":
-        return []
-    code = failure.kind if failure.kind.endswith("-error") else "dataset-error"
-    return [Finding(code, "error", failure.loader or trace.loaders[0].name, failure_sentence(trace, failure))]
+    return review(trace).findings
 
 
-def assert_clean(trace: Trace, ignore: "tuple[str, ...] | list[str] | str" = ()) -> None:
-    """Raises AssertionError if any finding is an error or a warning."""
-    alarms = [one for one in findings(trace) if one.severity != "note" and one.code not in ignore]
-    if alarms:
-        raise AssertionError("\n".join(f"{one.severity} {one.code}: {one.message}" for one in alarms))
+def assert_clean(trace: Trace, ignore: Iterable[str] | str = ()) -> None:
+    """Raises AssertionError if any finding is an error or a warning. Ignoring a code ignores its effects too."""
+    __tracebackhide__ = True  # pytest then shows the caller's line
+    kept = review(trace).without(ignore)
+    if kept.alarms:
+        from loaderlens.views.findings_text import alarm_text
+
+        raise AssertionError(alarm_text(kept))

@@ -1,0 +1,214 @@
+"""same-augmentation and eval-augmented: random draws that repeat, and draws where there should be none.
+
+Shuffling hands the same draws to different samples, so repeats are read from the generators' states.
+"""
+
+from collections import defaultdict
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from loaderlens.analysis.checks import scope
+from loaderlens.analysis.checks.finding import Outcomes, Unchecked, Verdict
+from loaderlens.analysis.checks.ordering import SHARED_EPOCH, STALE_COPIES
+from loaderlens.analysis.content import among, changed_ids, evidence, known_digests, noted
+from loaderlens.traces.batches import UNKNOWN
+from loaderlens.traces.model import Epoch, LoaderTrace, Trace
+from loaderlens.views.words import count, listed, percent
+
+GLOBAL = ("random", "numpy.random", "torch")
+RESEED_OWN = """\
+def seed_worker(worker_id):
+    info = torch.utils.data.get_worker_info()
+    info.dataset.rng = np.random.default_rng(info.seed)  # differs by worker and by epoch
+
+loader = DataLoader(dataset, ..., worker_init_fn=seed_worker)"""
+RESEED_GLOBAL = """\
+def seed_worker(worker_id):  # or no worker_init_fn: torch seeds random, NumPy and itself
+    np.random.seed(torch.initial_seed() % 2**32)
+    random.seed(torch.initial_seed())"""
+PLAIN_COPY = """\
+train_set = Subset(MyDataset(transform=augment), train_indices)
+val_set = Subset(MyDataset(transform=plain), val_indices)  # an instance of its own"""
+
+
+class Reader(NamedTuple):
+    epoch: int
+    rank: int
+    worker: int
+
+
+def _repeats(epochs: list[Epoch]) -> dict[str, dict[tuple[Reader, Reader], int]]:
+    """By generator: the pairs of readers that drew from it in one state, and in how many batches."""
+    holders: dict[tuple[str, str], list[Reader]] = defaultdict(list)
+    for place, epoch in enumerate(epochs):
+        for batch, note in epoch.batches.notes.items():
+            for name, (before, _) in note.get("draws", {}).items():
+                reader = Reader(place, int(epoch.batches.rank[batch]), int(epoch.batches.worker[batch]))
+                holders[name, before].append(reader)
+    pairs: dict[str, dict[tuple[Reader, Reader], int]] = defaultdict(lambda: defaultdict(int))
+    for (name, _), readers in holders.items():
+        first_of_each = list(dict.fromkeys(readers))
+        for pair in (
+            combinations(first_of_each, 2)
+            if len(first_of_each) < 65
+            else ((first_of_each[0], other) for other in first_of_each[1:])
+        ):
+            pairs[name][pair] += 1
+    return pairs
+
+
+def _kind(first: Reader, second: Reader) -> str:
+    if first.epoch != second.epoch:
+        return "epochs" if first[1:] == second[1:] else "workers of different epochs"
+    return "workers" if first.rank == second.rank else "ranks"
+
+
+def _changes_content(loader: LoaderTrace) -> bool:
+    """A stream's draws may only shuffle it, and for that its workers must often share a seed."""
+    reference, delivered = loader.reference, known_digests(loader.epochs[0].batches)
+    known = None if reference is None else known_digests(reference)
+    if loader.identity != "field" or known is None or delivered is None:
+        return loader.identity == "unknown"
+    return not among(delivered, known).all()
+
+
+def same_augmentation(trace: Trace, loader: LoaderTrace) -> Outcomes:
+    epochs = scope.comparable_epochs(trace, loader)[:3]
+    if not scope.was_loaded(loader) or not epochs:
+        yield scope.NOT_LOADED
+        return
+    if frozen := _frozen(loader, epochs):
+        yield frozen
+        return
+    kinds: dict[str, dict[str, None]] = defaultdict(dict)
+    for name, pairs in _repeats(epochs).items() if not loader.info.stream or _changes_content(loader) else ():
+        for pair, batches in pairs.items():
+            # Seeding for each sample leaves a generator in one state whenever a batch ends on one sample.
+            by_sample = evidence(loader).get("seeds_each_sample") and name in GLOBAL
+            if batches > (1 if loader.info.stream else 0) and not by_sample:
+                kinds[_kind(*pair)][name] = None
+    if kinds:
+        yield _repeated_draws(loader, kinds)
+    elif noted(loader, "draws") and len(epochs) < 2:
+        yield scope.ONE_EPOCH
+    elif not noted(loader, "draws") and len(epochs) > 1 and _changed(loader, epochs[0], epochs[1])[0]:
+        yield Unchecked("the samples change, but by no generator that LoaderLens can reach")
+
+
+def _repeated_draws(loader: LoaderTrace, kinds: dict[str, dict[str, None]]) -> Verdict:
+    has_workers = loader.epochs[0].batches.worker.max(initial=UNKNOWN) != UNKNOWN
+    harmful = ["workers", *["ranks"] * int(has_workers), *["epochs"] * (loader.role == "train")]
+    among_whom: list[str] = [kind for kind in ("workers", "ranks", "epochs") if kind in kinds] or list(kinds)
+    names = list({name: None for kind in among_whom for name in kinds[kind]})
+    if among_whom == ["ranks"]:
+        cause, fix = (
+            "Every rank has the same seed.",
+            "torch.manual_seed(seed + rank)  # after the split, and for every generator",
+        )
+    elif not set(names) <= set(GLOBAL) and has_workers:
+        cause, fix = (
+            "Each worker begins each epoch with a fresh copy of that generator, which torch does not reseed.",
+            RESEED_OWN,
+        )
+    else:
+        cause, fix = "The same seed is set again, in worker_init_fn or before each epoch.", RESEED_GLOBAL
+    return Verdict(
+        "warning" if set(among_whom) & set(harmful) else "note",
+        f"Different {listed(among_whom)} make the same random draws, from {listed(names)}.",
+        cause,
+        fix,
+        query={"lanes": "worker"} if has_workers else {},
+    )
+
+
+def _frozen(loader: LoaderTrace, epochs: list[Epoch]) -> Verdict | None:
+    """Stored samples that are transformed from a seed which the epoch does not enter."""
+    found = evidence(loader)
+    has_set_epoch = loader.info.dataset_class in loader.info.facts.get("has_set_epoch", ())
+    transforms = found.get("origins", {}).get("stored") or has_set_epoch
+    if loader.role != "train" or len(epochs) < 2 or not (found.get("seeds_each_sample") and transforms):
+        return None
+    changed, compared = changed_ids(loader, epochs)
+    if len(changed) or compared < 8:
+        return None
+    stale = has_set_epoch and loader.info.settings["persistent_workers"]
+    return Verdict(
+        "warning",
+        f"__getitem__ seeds a generator, and all {count(compared, 'sample')} come out the same in both epochs.",
+        STALE_COPIES
+        if stale
+        else "The seed does not change with the epoch, so each sample has one augmentation for good.",
+        SHARED_EPOCH
+        if stale
+        else "noise = torch.randn_like(x)  # the global generators are seeded for each worker and epoch",
+        settings={"persistent_workers": False} if stale else {},
+    )
+
+
+def _changed(loader: LoaderTrace, first: Epoch, second: Epoch) -> tuple[int, int]:
+    """How many samples have other content in the second epoch, and how many could be compared."""
+    if not loader.info.stream or loader.identity == "field":
+        ids, compared = changed_ids(loader, [first, second])
+        return len(ids), compared
+    before, after = known_digests(first.batches), known_digests(second.batches)
+    if before is None or after is None or (loader.identity == "content" and loader.expected is not None):
+        return 0, 0 if before is None or after is None else len(after)
+    new = int(np.count_nonzero(~among(after, before)))
+    return (new if new > 0.1 * len(after) else 0, len(after)) if len(before) == len(after) else (0, 0)
+
+
+def _collated_differently(first: Epoch, second: Epoch) -> bool:
+    def hashes(epoch: Epoch) -> dict[tuple[object, ...], str]:
+        batches = epoch.batches
+        return {
+            (batches.rank[batch], *batches.ids[batches.span(batch)].tolist()): note["batch"]
+            for batch, note in batches.notes.items()
+            if "batch" in note
+        }
+
+    before = hashes(first)
+    return any(before.get(ids, now) != now for ids, now in hashes(second).items() if UNKNOWN not in ids)
+
+
+def eval_augmented(trace: Trace, loader: LoaderTrace) -> Outcomes:
+    epochs = scope.comparable_epochs(trace, loader)[:2]
+    names = list({name: None for draws in noted(loader, "draws") for name in draws})
+    if not scope.was_loaded(loader):
+        yield scope.NOT_LOADED
+        return
+    if len(epochs) < 2 or (scope.pass_fact(epochs[1], "new_data") and not names):
+        yield Unchecked(
+            f"{scope.ONE_EPOCH.why}{f', though loading draws from {listed(names)}' if names else ''}"
+        )
+        return
+    changed, compared = _changed(loader, *epochs)
+    between = f"from epoch {epochs[0].number} to epoch {epochs[1].number}"
+    source = f", which draws from {listed(names)}" if names else ""
+    if changed:
+        message = (
+            f"{changed:,} of {count(compared, 'sample')} ({percent(changed / compared)}) differ {between}."
+        )
+        cause, fix = (
+            f"Evaluation runs through a random transform{source}. Subsets of one dataset share its transform.",
+            PLAIN_COPY,
+        )
+    elif _collated_differently(*epochs):
+        message = f"The same samples make different batches {between}."
+        cause, fix = (
+            f"The collate function is random{source}.",
+            "val_batches = list(val_loader)  # collate once, and score the same batches every time",
+        )
+    else:
+        if not compared:
+            yield Unchecked("the samples' content could not be compared")
+        return
+    yield Verdict(
+        "warning" if scope.is_eval(loader) else "note",
+        f"{message} Scores of different epochs are not comparable.",
+        cause if scope.is_eval(loader) else f"{cause} {scope.ROLE_GUESSED}",
+        fix,
+        changed_ids(loader, epochs)[0] if loader.identity in ("index", "field") else None,
+        epoch=epochs[1],
+    )

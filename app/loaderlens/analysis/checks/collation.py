@@ -1,0 +1,106 @@
+"""labels-misaligned and batch-axis: rows and axes that the collate function mixed up."""
+
+import numpy as np
+
+from loaderlens.analysis.checks import scope
+from loaderlens.analysis.checks.finding import Outcomes, Unchecked, Verdict
+from loaderlens.traces.batches import Field, Flag, Layout
+from loaderlens.traces.model import LoaderTrace, Trace
+from loaderlens.views.words import count, field_name, listed
+
+MAX_RECORD = 4  # a list this short is a size or a box, which code takes apart by position
+SORT_WHOLE = """\
+def collate(samples):
+    samples = sorted(samples, key=lambda sample: len(sample[0]), reverse=True)  # or filter: whole samples
+    inputs, labels = zip(*samples)"""
+
+
+def labels_misaligned(trace: Trace, loader: LoaderTrace) -> Outcomes:
+    if not scope.was_loaded(loader):
+        yield scope.NOT_LOADED
+        return
+    for epoch in loader.epochs:
+        batches = epoch.batches
+        wrong = {batch: note["misaligned"] for batch, note in batches.notes.items() if "misaligned" in note}
+        # Labels that the collate maps to other values are now and then a reordering of themselves.
+        converted = np.count_nonzero(batches.flags & Flag.LABELS_CONVERTED)
+        wrong = {batch: one for batch, one in wrong.items() if one["carried"] is None or not converted}
+        if wrong:
+            places = np.concatenate(
+                [batches.offsets[batch] + np.array(one["rows"], int) for batch, one in wrong.items()]
+            )
+            fields = list(dict.fromkeys(field_name(one["field"]) for one in wrong.values()))
+            yield Verdict(
+                "error",
+                f"{count(len(places), 'row')} in {len(wrong):,} of {count(len(batches), 'batch')} carry another "
+                f"sample's value in field {listed(fields)}.",
+                "The collate function sorts, shuffles or filters one field and not the others.",
+                SORT_WHOLE,
+                batches.ids[places],
+                epoch=epoch,
+                explains=("samples-dropped",),
+            )
+            return
+    flags = np.concatenate([epoch.batches.flags for epoch in loader.epochs])
+    if (flags & Flag.ROWS_UNMATCHED).any():
+        yield Unchecked("the collate function changes the samples too much to find their rows")
+    elif (flags & Flag.LABELS_CONVERTED).any():
+        yield Unchecked("the collate function converts the labels")
+
+
+def batch_axis(trace: Trace, loader: LoaderTrace) -> Outcomes:
+    if not scope.was_loaded(loader):
+        yield scope.NOT_LOADED
+        return
+    batches = next(epoch.batches for epoch in loader.epochs if len(epoch.batches))
+    usable = np.flatnonzero(batches.sizes > 1)[:20].tolist()
+    for batch in usable:
+        layout, rows = batches.layout(batch), int(batches.sizes[batch])
+        if found := _turned_lists(loader, layout, rows) or _batch_second(layout, rows):
+            yield found
+            return
+
+
+def _turned_lists(loader: LoaderTrace, layout: Layout, rows: int) -> Verdict | None:
+    """The default collate takes a list for a record, and batches each of its positions by itself."""
+    if loader.info.settings["collate"] != "default" or not loader.info.sampler.get("batch_size"):
+        return None
+    for name, shape, dtype in loader.fields["fields"]:
+        inside = "" if len(loader.fields["fields"]) == 1 and name == "data" else f"{name}."
+        parts = [one for one in layout.fields if one.name.startswith(inside) or one.name == name]
+        if dtype.startswith("list[") and shape[0] > 1 and parts:
+            return Verdict(
+                "warning"
+                if shape[0] > MAX_RECORD and dtype in ("list[int]", "list[float]", "list[str]")
+                else "note",
+                f"Field {field_name(name)} is a list of {shape[0]:,} in each sample, and becomes a list of "
+                f"{shape[0]:,} entries of {rows:,}: the batch is its second axis.",
+                "The default collate stacks tensors and arrays, but turns Python lists inside out.",
+                "return torch.tensor(values)  # in __getitem__, not a list. For lists of text, write a collate_fn",
+            )
+    return None
+
+
+def _batch_second(layout: Layout, rows: int) -> Verdict | None:
+    fields = {one.name: one for one in layout.fields}
+    axes = {one.field: one.batch_axis for one in layout.paddings if one.batch_axis is not None}
+    second = [fields[name] for name, axis in axes.items() if axis and fields[name].shape[0] != rows]
+    first = [one for one in layout.fields if one.shape[:1] == (rows,) and not axes.get(one.name)]
+    if not second or not first:
+        return None
+    # Sequence models take (time, batch) beside one label per sample, a padding mask, or CTC's targets.
+    masks = {one.own_mask for one in layout.paddings}
+    rivals = [one for one in first if one.name in axes and one.name not in masks and _alike(one, second[0])]
+    other = (rivals or first)[0]
+    return Verdict(
+        "warning" if rivals else "note",
+        f"Field {field_name(second[0].name)} is {tuple(second[0].shape)}, with the batch on axis {axes[second[0].name]}, "
+        f"but field {field_name(other.name)} is {tuple(other.shape)}, with the batch first.",
+        "pad_sequence puts time first unless it is told otherwise. That suits only a model with batch_first=False.",
+        "pad_sequence(sequences, batch_first=True)",
+        page="padding",
+    )
+
+
+def _alike(first: Field, second: Field) -> bool:
+    return len(first.shape) == len(second.shape) and first.dtype == second.dtype

@@ -1,0 +1,94 @@
+"""data-mutated: loading that rewrites the stored data, or hands out one buffer as several samples."""
+
+import numpy as np
+
+from loaderlens.analysis.checks import scope
+from loaderlens.analysis.checks.finding import Outcomes, Verdict
+from loaderlens.analysis.content import changed_ids, noted
+from loaderlens.traces.model import Epoch, LoaderTrace, Trace
+from loaderlens.views.words import count, field_name, listed
+
+KINDS = ("mutated", "counted")
+COPY_FIRST = """\
+def __getitem__(self, index):
+    sample = copy.deepcopy(self.data[index])  # or .clone(), before anything changes it in place"""
+EFFECTS = (
+    "eval-augmented",
+    "samples-repeated",
+    "dataset-error",
+    "collate-error",
+    "padding-waste",
+    "empty-epoch",
+)
+
+
+def data_mutated(trace: Trace, loader: LoaderTrace) -> Outcomes:
+    stores = list({path: None for kind in KINDS for changed in noted(loader, kind) for path in changed})
+    if not scope.was_loaded(loader):
+        yield scope.NOT_LOADED
+    elif buffers := noted(loader, "buffer"):
+        yield Verdict(
+            "error",
+            f"The samples of a batch share one {f'buffer for field {field_name(buffers[0])}' if buffers[0] else 'object'}, "
+            "so each overwrites those before it.",
+            "The dataset fills and returns the same object every time. The batch is made only after all are loaded.",
+            "return self.buffer.clone()  # or make a new array or dict for each sample",
+            explains=EFFECTS,
+        )
+    elif stores:
+        yield _rewritten(trace, loader, stores)
+
+
+def _mutated(epoch: Epoch, *kinds: str) -> list[tuple[int, int]]:
+    """The worker and the ID of each sample that was seen to change a store."""
+    batches = epoch.batches
+    return [
+        (int(batches.worker[batch]), int(batches.ids[batches.span(batch)][place]))
+        for batch, note in batches.notes.items()
+        for kind in kinds
+        for places in note.get(kind, {}).values()
+        for place in places
+        if place < batches.sizes[batch]
+    ]
+
+
+def _changes_again(loader: LoaderTrace, first: Epoch, second: Epoch) -> bool:
+    """Whether a stored row that one process had loaded before changed once more. A cache is filled only once."""
+    if not noted(loader, "draws"):
+        return True  # nothing else could have changed the samples
+    if loader.info.settings["num_workers"] and not loader.info.settings["persistent_workers"]:
+        return False
+    workers = first.batches.per_sample(first.batches.worker)
+    # A number for each sample is more often a counter than data, unless the labels show it.
+    again = _mutated(second, "mutated") + (
+        _mutated(second, "counted") if len(changed_ids(loader, [first, second], "labels")[0]) else []
+    )
+    return any(((first.batches.ids == one) & (workers == worker)).any() for worker, one in again)
+
+
+def _rewritten(trace: Trace, loader: LoaderTrace, stores: list[str]) -> Verdict:
+    epochs, failure = [epoch for epoch in loader.epochs if len(epoch.batches)][:2], trace.failure
+    seen = np.unique(np.array([one for epoch in epochs for _, one in _mutated(epoch, *KINDS)], np.int64))
+    verdict = Verdict(
+        "error",
+        f"Loading changes {listed(stores)} in place.",
+        "__getitem__, a transform or the collate function works on the stored data itself, not on a copy. "
+        "torch.from_numpy, indexing and slicing all share memory.",
+        COPY_FIRST,
+        seen,
+        explains=EFFECTS,
+    )
+    changed, compared = changed_ids(loader, epochs)
+    if len(changed) and _changes_again(loader, *epochs) and not scope.pass_fact(epochs[1], "new_data"):
+        verdict.message += (
+            f" {len(changed):,} of {count(compared, 'sample')} come out differently the second time."
+        )
+        verdict.ids, verdict.epoch = changed, epochs[1]
+    elif failure and failure.loader == loader.name and failure.epoch and failure.kind != "stopped":
+        verdict.message += " The loader fails when it comes to the changed data."
+    else:
+        verdict.severity, verdict.explains = "note", ()
+        verdict.message += (
+            " That is harmless for a cache; any other change adds up whenever a process loads a sample again."
+        )
+    return verdict

@@ -1,0 +1,181 @@
+"""rank-overlap and uneven-ranks."""
+
+import math
+
+import numpy as np
+
+from loaderlens.analysis.checks import fixes, scope
+from loaderlens.analysis.checks.finding import Outcomes, Unchecked, Verdict
+from loaderlens.analysis.checks.readers import copied_share, is_filling
+from loaderlens.analysis.content import among, evidence, known_digests, noted
+from loaderlens.analysis.coverage import coverage, tally
+from loaderlens.analysis.overlap import sketched
+from loaderlens.traces.batches import Array
+from loaderlens.traces.model import Epoch, LoaderTrace, Trace
+from loaderlens.views.words import count, listed, percent
+
+EFFECTS = ("samples-repeated", "samples-dropped", "length-mismatch", "same-augmentation", "uneven-ranks")
+SAME_DRAWS = """\
+generator = torch.Generator().manual_seed(seed + rank)
+sampler = WeightedRandomSampler(weights, len(weights) // world_size, generator=generator)"""
+ONE_ORDER = """\
+files = sorted(files)  # one order on every rank
+random.Random(0).shuffle(files)  # and one seed"""
+
+
+def rank_overlap(trace: Trace, loader: LoaderTrace) -> Outcomes:
+    epochs = [epoch for epoch in loader.epochs if len(epoch.batches)]
+    if len(loader.ranks) < 2 or not epochs:
+        yield scope.ONE_RANK if len(loader.ranks) < 2 else scope.NOT_LOADED
+    elif loader.info.stream and (loader.identity == "unknown" or loader.expected is None):
+        yield from _by_content(loader, epochs)
+    elif found := _by_id(loader, epochs) or _under_other_indices(loader, epochs[0]):
+        yield found
+    elif not scope.whole_epochs(loader):
+        yield scope.PARTIAL
+
+
+def _shared(loader: LoaderTrace, epoch: Epoch) -> Array:
+    batches = epoch.batches
+    own = [tally(batches.ids[batches.rank_span(rank)])[0] for rank in loader.ranks]
+    ids, holders = tally(np.concatenate(own))
+    return ids[holders > 1]
+
+
+def _by_id(loader: LoaderTrace, epochs: list[Epoch]) -> Verdict | None:
+    epoch = max(epochs, key=lambda epoch: coverage(loader, epoch).repeats or 0)
+    seen = coverage(loader, epoch)
+    if not seen.repeats or not seen.unique or not len(shared := _shared(loader, epoch)):
+        return None
+    message = (
+        f"{len(shared):,} of {count(seen.unique, 'sample')} ({percent(len(shared) / seen.unique)}) "
+        f"went to more than one of the {len(loader.ranks)} ranks in epoch {epoch.number}."
+    )
+    verdict = Verdict("note", message, ids=shared, page="coverage", epoch=epoch)
+    orders = [epoch.batches.ids[epoch.batches.rank_span(rank)] for rank in loader.ranks]
+    # A sampler that repeats within a rank repeats across ranks too.
+    repeats_within = len(tally(orders[0])[0]) < len(orders[0]) and not loader.info.stream
+    drawn = (
+        loader.info.sampler.get("replacement") or repeats_within or evidence(loader).get("sampler_repeats")
+    )
+    if is_filling(loader, epoch):
+        verdict.cause = "Samples are repeated so that all ranks get equally many."
+    elif evidence(loader).get("sampler_repeats") or (drawn and not _in_step(orders)):
+        verdict.cause = "The sampler repeats samples, and the copies may go to any rank."
+    elif scope.is_eval(loader) and len(shared) == seen.unique and not drawn:
+        verdict.cause = (
+            "Every rank evaluates on everything. The score is right if nothing sums it over the ranks."
+        )
+        verdict.fix, verdict.explains = fixes.EXACT_SHARES, ("samples-repeated",)
+    else:
+        verdict.severity, verdict.explains = "warning", EFFECTS
+        verdict.cause, verdict.fix = _cause(loader, bool(drawn), len(shared) == seen.unique)
+        if not (loader.info.stream or drawn or loader.info.sampler["custom"] or scope.replicas(loader) > 1):
+            verdict.settings = {"sampler": "distributed"}
+    return verdict
+
+
+def _in_step(orders: list[Array]) -> bool:
+    """Whether another rank drew the first one's sequence, which luck would not do."""
+    first = orders[0][:1000]
+    likeliest = tally(first)[1].max(initial=1) / max(len(first), 1)
+    unlikely = len(first) * math.log(likeliest) < math.log(scope.CHANCE)
+    return unlikely and any(np.array_equal(first, other[:1000]) for other in orders[1:])
+
+
+def _cause(loader: LoaderTrace, drawn: bool, entirely: bool) -> tuple[str, str]:
+    if loader.info.stream:
+        return (
+            "Every rank reads its own copy of the stream." if entirely else fixes.overlapping("ranks")
+        ), fixes.SHARD_BY_READER
+    if drawn:
+        return "All ranks make the same random draws, as their samplers have one seed.", SAME_DRAWS
+    told = [info.facts.get("evidence", {}).get("sampler_rank") for info in loader.infos.values()]
+    if not all(told):
+        cause = (
+            "No sampler shares the samples out among the ranks." if entirely else "The ranks' shares overlap."
+        )
+    elif len({rank for rank, _ in told}) < len(told):
+        given = listed([rank for rank, _ in told])
+        cause = f"The samplers were given the ranks {given}. That is right only for ranks that hold parts of one model."
+    elif len({seed for _, seed in told}) > 1:
+        cause = "The ranks' samplers have different seeds, so each takes its share of another order."
+    else:
+        return (
+            "The ranks split or ordered the dataset differently before the sampler shared it out.",
+            ONE_ORDER,
+        )
+    return cause, fixes.DISTRIBUTED_SAMPLER
+
+
+def _under_other_indices(loader: LoaderTrace, epoch: Epoch) -> Verdict | None:
+    """Ranks that built their datasets in different orders give one sample different indices."""
+    if len({tuple(part.fingerprint for part in info.parts) for info in loader.infos.values()}) < 2:
+        return None
+    batches, digests = epoch.batches, known_digests(epoch.batches)
+    first, second = (batches.rank_span(rank) for rank in loader.ranks[:2])
+    shared = np.zeros(0, np.int64)
+    if digests is not None and noted(loader, "distinctive"):
+        shared = batches.ids[second][among(digests[second], digests[first])]
+    here, there = sketched(loader, loader.ranks[:1]), sketched(loader, loader.ranks[1:2])
+    compared = len(batches.ids[second])
+    if not len(shared) and here and there and evidence(loader)["origins"]["stored"]:
+        delivered = np.isin(there.ids, batches.ids[second])
+        shared = there.ids[
+            delivered & among(there.hashes, here.hashes[np.isin(here.ids, batches.ids[first])])
+        ]
+        compared = int(delivered.sum())
+    if len(shared) < max(3, 0.25 * compared / len(loader.ranks)):
+        return None
+    return Verdict(
+        "warning",
+        f"{len(shared):,} of {count(compared, 'sample')} of rank {loader.ranks[1]} also went to rank "
+        f"{loader.ranks[0]} in epoch {epoch.number}, under other indices.",
+        "The ranks put their data in different orders before they shared it out.",
+        ONE_ORDER,
+        shared,
+        epoch=epoch,
+        explains=EFFECTS,
+    )
+
+
+def _by_content(loader: LoaderTrace, epochs: list[Epoch]) -> Outcomes:
+    shares = [share for epoch in epochs if (share := copied_share(loader, epoch, "rank")) is not None]
+    if shares and min(shares) >= 0.9:
+        yield Verdict(
+            "note" if scope.is_eval(loader) else "warning",
+            f"{percent(shares[0])} of what one rank delivers also goes to another.",
+            *_cause(loader, drawn=False, entirely=True),
+            epoch=epochs[0],
+            explains=EFFECTS,
+        )
+    elif loader.identity == "unknown":
+        yield scope.UNKNOWN_IDENTITY
+    elif not shares or any(shares):
+        yield Unchecked("without a full pass by a single reader, equal rows cannot be told from shared ones")
+
+
+def uneven_ranks(trace: Trace, loader: LoaderTrace) -> Outcomes:
+    if len(loader.ranks) < 2:
+        yield scope.ONE_RANK
+        return
+    for epoch in scope.whole_epochs(loader):
+        counts = [len(epoch.batches.rank_range(rank)) for rank in loader.ranks]
+        if min(counts) < max(counts):
+            harmless = scope.is_eval(loader)
+            yield Verdict(
+                "note" if harmless else "error" if loader.role == "train" else "warning",
+                f"The ranks get {listed(counts, most=8)} batches in epoch {epoch.number}.",
+                "That is harmless in evaluation, as long as no step waits for the other ranks."
+                if harmless
+                else "Their shares differ in size. Under DDP, the ranks with more wait forever for the one that has finished.",
+                ""
+                if harmless
+                else "with model.join():  # the DistributedDataParallel model\n    for batch in loader:\n        ...\n"
+                "# or cut every rank's share to the shortest",
+                epoch=epoch,
+                explains=("length-mismatch",),
+            )
+            return
+    if not scope.whole_epochs(loader):
+        yield scope.PARTIAL

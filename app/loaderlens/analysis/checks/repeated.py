@@ -1,0 +1,143 @@
+"""samples-repeated: samples that arrive more than once in an epoch, and whether that was meant."""
+
+import numpy as np
+
+from loaderlens.analysis.causes import CauseKind, repeat_causes
+from loaderlens.analysis.checks import fixes, scope
+from loaderlens.analysis.checks.finding import Outcomes, Unchecked, Verdict
+from loaderlens.analysis.checks.readers import copied_share, is_filling
+from loaderlens.analysis.checks.substitution import substitution
+from loaderlens.analysis.coverage import coverage
+from loaderlens.traces.batches import Batches
+from loaderlens.traces.model import Epoch, LoaderTrace, Trace
+from loaderlens.views.words import are, count, percent
+
+UNSHARDED: CauseKind = "stream not sharded by worker"
+EFFECTS = ("samples-dropped", "length-mismatch", "same-augmentation", "poor-shuffle")
+
+
+def samples_repeated(trace: Trace, loader: LoaderTrace) -> Outcomes:
+    epochs = [epoch for epoch in loader.epochs if len(epoch.batches)]
+    if loader.info.stream and (loader.identity == "unknown" or loader.expected is None):
+        yield from _without_identity(loader, epochs)
+        return
+    epoch = max(epochs, key=lambda epoch: coverage(loader, epoch).repeats or 0, default=None)
+    repeats = epoch and coverage(loader, epoch).repeats
+    verdicts = [_judge(loader, epoch) if epoch and repeats else None, substitution(trace, loader)]
+    if found := [one for one in verdicts if one]:
+        yield min(found, key=lambda one: one.severity == "note")
+    elif epoch and repeats is None:
+        yield Unchecked("the samples could not be found in the batches")
+    elif not scope.whole_epochs(loader):
+        yield scope.PARTIAL
+
+
+def _judge(loader: LoaderTrace, epoch: Epoch) -> Verdict:
+    seen, causes = coverage(loader, epoch), dict(repeat_causes(loader, epoch))
+    assert seen.repeated_ids is not None and seen.unique is not None
+    repeated = len(seen.repeated_ids)
+    verdict = Verdict(
+        "warning",
+        f"{count(repeated, 'sample')} {are(repeated)} repeated in epoch {epoch.number}: "
+        f"{seen.delivered:,} arrive, of which {seen.unique:,} differ.",
+        fixes.explained(causes),
+        ids=seen.repeated_ids,
+        page="coverage",
+        epoch=epoch,
+    )
+    filling = is_filling(loader, epoch)
+    if UNSHARDED in causes and not (filling and len(loader.ranks) > 1):
+        if causes[UNSHARDED] < 0.9 * seen.unique:
+            verdict.cause = fixes.overlapping("workers")
+        return _unsharded(loader, verdict)
+    if filling:
+        verdict.cause = "Samples are repeated so that all ranks get equally many."
+        scored = scope.is_eval(loader) or (loader.role == "eval" and "filling ranks" in causes)
+        if scored and not loader.info.sampler.get("trims_repeats"):
+            verdict.message += " Evaluation scores them twice."
+            verdict.fix, verdict.explains = fixes.EXACT_SHARES, ("rank-overlap",)
+            return verdict
+    elif _batches_overlap(epoch.batches):
+        verdict.cause = "Each batch begins with samples of the one before: the step is wrong, or one list is used for all."
+        verdict.fix, verdict.explains = (
+            fixes.EVERY_BATCH,
+            ("samples-dropped", "length-mismatch", "tiny-batch"),
+        )
+        return verdict
+    elif "listed more than once" in causes and 10 * seen.unique < seen.delivered and seen.unique <= 100:
+        verdict.cause = (
+            f"The list of indices has only {count(seen.unique, 'value')}. Is it a list of labels, or a mask?"
+        )
+        verdict.fix = "indices = np.flatnonzero(mask)"
+        return verdict
+    elif scope.is_eval(loader) and epoch.complete and set(causes) != {"ranks not sharded"}:
+        verdict.message += " Evaluation scores them more than once."
+        verdict.fix = "loader = DataLoader(dataset, batch_size)  # no sampler: every sample once"
+        verdict.explains = ("samples-dropped", "eval-shuffled")
+        return verdict
+    elif "repeated by the stream" in causes and loader.identity == "content" and len(loader.ranks) == 1:
+        verdict.fix = fixes.SHARD_BY_WORKER
+        return verdict
+    verdict.severity, verdict.explains = "note", ("samples-dropped", "rank-overlap")
+    return verdict
+
+
+def _unsharded(loader: LoaderTrace, verdict: Verdict) -> Verdict:
+    verdict.fix = fixes.SHARD_BY_READER if len(loader.ranks) > 1 else fixes.SHARD_BY_WORKER
+    verdict.settings = {"num_workers": 0} if len(loader.ranks) == 1 else {}
+    verdict.explains, verdict.page, verdict.query = EFFECTS, "batches", {"lanes": "worker"}
+    return verdict
+
+
+def _batches_overlap(batches: Batches) -> bool:
+    """Whether every batch begins with the end of the one before."""
+    lists = [batches.ids[batches.span(b)].tolist() for b in batches.rank_range(int(batches.rank[0]))[:12]]
+    pairs = [(before, after) for before, after in zip(lists, lists[1:]) if before and after]  # noqa: RUF007
+    return (
+        len(pairs) >= 3
+        and len(set(lists[0])) == len(lists[0]) > 3
+        and all(
+            after[0] in before
+            and before[before.index(after[0]) :] == after[: len(before) - before.index(after[0])]
+            for before, after in pairs
+        )
+    )
+
+
+def _without_identity(loader: LoaderTrace, epochs: list[Epoch]) -> Outcomes:
+    """Equal rows look like repeats here, so only whole copies of the stream count."""
+    for epoch in epochs:
+        readers = _whole_copies(loader, epoch)
+        if readers and loader.dataset_size:
+            message = (
+                f"Epoch {epoch.number} has {count(len(epoch.batches.ids), 'sample')}: the {loader.dataset_size:,} "
+                f"that a single reader gets, once for each {readers}."
+            )
+            cause = f"Every {readers} reads its own copy of the stream."
+            yield _unsharded(loader, Verdict("warning", message, cause, epoch=epoch))
+            return
+    shares = [share for epoch in epochs if (share := copied_share(loader, epoch, "worker")) is not None]
+    if shares and min(shares) >= 0.9:
+        message = f"{percent(shares[0])} of what one worker delivers also comes from another."
+        yield _unsharded(loader, Verdict("warning", message, fixes.explained([UNSHARDED]), epoch=epochs[0]))
+    elif loader.identity == "unknown":
+        yield scope.UNKNOWN_IDENTITY
+    elif not epochs or np.any([coverage(loader, epoch).repeats != 0 for epoch in epochs]):
+        yield Unchecked("without a full pass by a single reader, equal rows cannot be told from repeats")
+    elif not scope.whole_epochs(loader):
+        yield scope.PARTIAL
+
+
+def _whole_copies(loader: LoaderTrace, epoch: Epoch) -> str | None:
+    each, workers, ranks = loader.dataset_size or 0, scope.workers(loader), len(loader.ranks)
+    size = scope.batch_size(loader, epoch) if loader.info.sampler.get("drop_last") else 1
+    copies = {ranks * workers: "worker of each rank", ranks: "rank", workers: "worker"}
+    for times, readers in copies.items():
+        # Readers that each took a share of the other kind may each have dropped a short batch.
+        if (
+            epoch.complete
+            and times > 1
+            and 0 <= times * each - len(epoch.batches.ids) <= (size - 1) * ranks * workers
+        ):
+            return readers if len(epoch.batches.ids) > each else None
+    return None

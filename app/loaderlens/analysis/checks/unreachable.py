@@ -1,0 +1,100 @@
+"""Losses that the list of missing samples does not show."""
+
+import math
+
+import numpy as np
+
+from loaderlens.analysis.causes import filtered_count
+from loaderlens.analysis.checks import fixes, scope
+from loaderlens.analysis.checks.finding import Outcomes, Unchecked, Verdict
+from loaderlens.analysis.content import evidence
+from loaderlens.traces.model import Epoch, LoaderTrace
+from loaderlens.views.words import count, listed, percent
+
+
+def counted_columns(loader: LoaderTrace) -> Verdict | None:
+    """`len(self.encodings)` counts the keys of a dict of columns."""
+    columns, size = evidence(loader).get("columns", {}), loader.dataset_size or 0
+    rows = min(columns.values(), default=0)
+    if rows <= size or not set(columns) <= set(loader.fields.get("names", ())):
+        return None
+    return Verdict(
+        "warning",
+        f"len(dataset) is {size:,}, but the dataset holds {count(rows, 'row')}: {rows - size:,} are never loaded.",
+        f"__len__ seems to count the columns ({listed(list(columns))}), not their rows.",
+        f"def __len__(self):\n    return len(self.columns[{next(iter(columns))!r}])",
+        explains=("tiny-batch",),
+    )
+
+
+def sharded_twice(loader: LoaderTrace) -> Verdict | None:
+    """Each rank holds its own share of the data, and its sampler takes a share of that."""
+    found = [info.facts.get("evidence", {}) for info in loader.infos.values()]
+    sketches = [one.get("origins", {}) for one in found]
+    if len(found) < 2 or scope.replicas(loader) < 2 or not all(one.get("stored") for one in sketches):
+        return None
+    # Data drawn from generators that differ by rank is a stand-in that was not meant to be shared.
+    made_up = any(one.get("drawn_from") != found[0].get("drawn_from") for one in found)
+    subsets = loader.info.members is not None  # these show as missing samples
+    if made_up or subsets or set(sketches[0]["hashes"]) & set(sketches[1]["hashes"]):
+        return None
+    return Verdict(
+        "warning",
+        f"Each rank holds data of its own, and reads {percent(1 / scope.replicas(loader))} of it in an epoch.",
+        "The data is sharded twice: when the dataset is built, and again by the sampler.",
+        fixes.DISTRIBUTED_SAMPLER,
+        page="coverage",
+    )
+
+
+def untouched_tail(loader: LoaderTrace, epochs: list[Epoch]) -> int | None:
+    """For a sampler that draws at random: the first index beyond its reach, if luck cannot account for it."""
+    size = loader.dataset_size or 0
+    if loader.expected != range(size) if isinstance(loader.expected, range) else True:
+        return None
+    reach = max(int(epoch.batches.ids.max(initial=0)) for epoch in epochs) + 1
+    draws = sum(len(epoch.batches.ids) for epoch in epochs)
+    return (
+        reach if reach < 0.9 * size and draws * math.log(reach / size) < 2 * math.log(scope.CHANCE) else None
+    )
+
+
+def by_count(loader: LoaderTrace, epochs: list[Epoch]) -> Outcomes:
+    """Where samples cannot be identified, how many arrive can still be held against how many there are."""
+    epoch = min(epochs, key=lambda epoch: len(epoch.batches.ids))
+    delivered, total, filtered = len(epoch.batches.ids), loader.dataset_size, filtered_count(epoch)
+    drops = bool(loader.info.sampler.get("drop_last"))
+    if filtered:
+        yield Verdict(
+            "warning",
+            f"{count(filtered, 'sample')} of epoch {epoch.number} reached the collate function, but no batch.",
+            "The collate function leaves them out.",
+            fixes.FILTER_FIRST,
+            epoch=epoch,
+        )
+    elif not loader.info.stream:
+        yield Unchecked("the sampler's keys are not positions in the dataset")
+    elif total is None:
+        yield Unchecked("there is no full pass by a single reader to compare the stream with")
+    elif delivered >= total:
+        yield Unchecked("the samples cannot be identified; as many arrive as a single reader gets")
+    else:
+        # Each reader may end on a remainder of its own: a short batch, or a part-filled block of text.
+        readers = scope.workers(loader) * len(loader.ranks)
+        remainders = readers * (scope.batch_size(loader, epoch) if drops else 1)
+        lost = total - delivered
+        harmful = lost > max(remainders, 0.1 * total) or (drops and scope.is_eval(loader))
+        heavy = drops and lost >= max(0.25 * total, scope.batch_size(loader, epoch) * len(loader.ranks))
+        by_drop_last = drops and lost <= remainders
+        yield Verdict(
+            "warning" if harmful or heavy else "note",
+            f"Epoch {epoch.number} has {count(delivered, 'sample')}, where a single reader gets {total:,}.",
+            "drop_last discards every worker's short batch."
+            if by_drop_last
+            else "The shares of the workers or ranks do not add up to the stream.",
+            "" if by_drop_last else fixes.SHARD_BY_READER,
+            np.zeros(0, np.int64),
+            epoch=epoch,
+            settings={"drop_last": False} if by_drop_last else {},
+            explains=("length-mismatch",),
+        )

@@ -1,0 +1,62 @@
+"""Faulty and healthy loaders, run for real."""
+
+import importlib
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+from loaderlens.analysis.checks import review
+
+FOLDER = Path(__file__).parent / "cases"
+SWEEP = int(os.environ.get("CHECKS_SWEEP", "0"))
+"""How many further seeds and sizes each healthy case is run with."""
+
+
+def collect():
+    sys.path.insert(0, str(FOLDER))
+    try:
+        modules = [importlib.import_module(path.stem) for path in sorted(FOLDER.glob("*_cases.py"))]
+    finally:
+        sys.path.pop(0)
+    return [case for module in modules for case in vars(module).values() if hasattr(case, "codes")]
+
+
+CASES = collect()
+
+
+def leading_alarms(trace):
+    return {finding.code for finding in review(trace).alarms if finding.caused_by is None}
+
+
+def told(trace):
+    return "\n".join(
+        f"{one.severity} {one.code} <- {one.caused_by}: {one.message} {one.cause}"
+        for one in review(trace).findings
+    )
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.__name__)
+def test_a_case_raises_its_own_faults_and_no_others(run, case):
+    trace = run(f"{FOLDER / case.__module__}.py:{case.__name__}", **case.settings)
+    assert leading_alarms(trace) == case.codes, told(trace)
+
+
+@pytest.mark.parametrize(
+    "case", [case for case in CASES if SWEEP and not case.codes], ids=lambda case: case.__name__
+)
+def test_a_healthy_case_is_clean_under_other_seeds_and_sizes(run, user_file, case):
+    for seed in range(1, SWEEP + 1):
+        size = 25 + seed * 37 % 200 if seed % 8 else 700 + seed
+        path = user_file(f"""
+            sys.path.insert(0, {str(FOLDER)!r})
+            os.environ["DATA_SEED"] = "{seed}"
+            from {case.__module__} import {case.__name__}
+            for module in (random, np.random):
+                module.seed({seed} + 1000 * int(os.environ.get("RANK", 0)))
+            torch.manual_seed({seed} + 1000 * int(os.environ.get("RANK", 0)))
+            built = {case.__name__}({size})
+        """)
+        trace = run(f"{path}:built", **case.settings)
+        assert not review(trace).alarms, f"seed {seed}, size {size}: {told(trace)}"

@@ -1,6 +1,7 @@
 // How pages are fetched in the app. An exported file brings its own version of this module.
 
-const tab = crypto.randomUUID();
+// A page that came with a run under way takes over the name under which that run was started.
+const tab = document.querySelector("[data-tab]")?.dataset.tab ?? crypto.randomUUID();
 
 export const currentUrl = () => new URL(location.href);
 export const historyUrl = (url) => url;

@@ -107,7 +107,11 @@ def as_array(value: Any) -> Array | None:
             return None
         if value.is_floating_point() and value.dtype not in (torch.float32, torch.float64, torch.float16):
             value = value.float()  # NumPy has no bfloat16 or float8
-        return np.asarray(value.numpy(force=True))
+        # Tensor.numpy() would forbid resizing it ever after, and the tensor is the user's.
+        value = value.detach().cpu().resolve_conj().resolve_neg()
+        if value.dtype == torch.bool:  # which NumPy 1.24 does not take this way
+            return np.from_dlpack(value.view(torch.uint8)).view(bool)
+        return np.from_dlpack(value)
     if isinstance(value, np.ndarray) or hasattr(value, "__array_interface__"):
         array = np.asarray(value)
         return array if array.dtype.kind in "biufc" else None

@@ -3,8 +3,8 @@
 from loaderlens.settings import STREAM_BATCH_LIMIT
 from loaderlens.traces.model import Trace
 
-REFERENCE_SEEDS = (0, 1)
-"""Under one global seed, a random stream would look fixed, and its samples lost."""
+REFERENCE_SEEDS = (0x5EED0001, 0x5EED0002)
+"""Two, since under one a random stream would look fixed; and none that the run itself is likely to have."""
 
 
 def reference_limits(trace: Trace) -> dict[str, int]:

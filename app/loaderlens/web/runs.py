@@ -24,6 +24,10 @@ class Pending(Exception):
         self.run = run
 
 
+class Overtaken(Exception):
+    """A newer request has come from the same tab."""
+
+
 @dataclass
 class Tab:
     """One client, and the runs that it is waiting for."""
@@ -69,7 +73,7 @@ class RequestRuns:
     ) -> None:
         self._pool, self._library, self._tab = pool, library, tab
         self._deadline = time.monotonic() + patience
-        self._retry, self._again = retry, again
+        self._retry, self._again, self._turn = retry, again, tab.turn
         self.shown_first = True  # the page has been shown once, so its later parts may be waited for
         self.unfinished: Run | None = None
 
@@ -82,6 +86,8 @@ class RequestRuns:
     def _start(self, key: str, settings: Settings, task: str, **arguments: Any) -> Run:
         source, tab = self._library.find(key), self._tab
         assert not isinstance(source, Trace)
+        if tab.turn != self._turn:
+            raise Overtaken
         run = self._pool.start(source, settings, tab.name, again=self._again, task=task, **arguments)
         if (
             self._retry

@@ -18,7 +18,7 @@ from loaderlens.views.controls import bare_groups
 from loaderlens.views.progress import progress_sentence
 from loaderlens.views.render import render
 from loaderlens.web.responses import error_json, html_response
-from loaderlens.web.runs import Pending, RequestRuns, Tab
+from loaderlens.web.runs import Overtaken, Pending, RequestRuns, Tab
 from loaderlens.web.state import POLL_SECONDS, State
 
 FIRST_PAINT_SECONDS = 2.5
@@ -27,9 +27,14 @@ Draw = Callable[[RequestRuns], str]
 DrawSoFar = Callable[[RequestRuns, Run, dict[str, Any]], str | None]
 
 
-def _progress(run: Run) -> dict[str, Any]:
+def _progress(run: Run, tab: Tab) -> dict[str, Any]:
     progress = run.progress
-    return {"sentence": progress_sentence(progress), "done": progress.batches, "total": progress.total}
+    return {
+        "sentence": progress_sentence(progress),
+        "done": progress.batches,
+        "total": progress.total,
+        "tab": tab.name,
+    }
 
 
 def _without_run(state: State, query: dict[str, str], **context: Any) -> str:
@@ -37,12 +42,11 @@ def _without_run(state: State, query: dict[str, str], **context: Any) -> str:
     return render("no_run.html", query=query, groups=groups, sources=state.library.titles(), **context)
 
 
-def _tab_of(request: Request, state: State, query: dict[str, str]) -> Tab | None:
-    """None for a request that a newer one from its tab has overtaken."""
+def _tab_of(request: Request, state: State, query: dict[str, str]) -> Tab:
     name, _, turn = request.headers.get("x-tab", uuid.uuid4().hex)[:64].partition(" ")
     tab, number = state.tabs.get(name), int(turn) if turn.isascii() and turn.isdigit() else 0
     if number < tab.turn:
-        return None
+        raise Overtaken
     wants = f"{request.url.path} {sorted(item for item in query.items() if item[0] != 'sample')}"
     if wants != tab.wants:
         tab.outdated, tab.runs, tab.shown = tab.outdated | tab.runs, set(), False
@@ -66,20 +70,23 @@ async def serve_page(
             waiting = runs.unfinished is not None
             return html_response(html, 202 if waiting else 200)
         except Pending as pending:
-            waiting, progress = True, _progress(pending.run)
+            waiting, progress = True, _progress(pending.run, tab)
             page = draw_so_far(runs, pending.run, progress) if draw_so_far else None
             bare = render("parts/progress.html", progress=progress) if scripted else None
             return html_response(page or bare or _without_run(state, query, progress=progress), 202)
         finally:
-            tab.release(tab.outdated)
-            if not waiting and tab.turn == turn:
-                tab.release(tab.runs)
+            if tab.turn == turn:
+                tab.release(tab.outdated)
+                if not waiting:
+                    tab.release(tab.runs)
 
     try:
         if not scripted and request.headers.get("sec-fetch-mode") != "navigate":
             return html_response(await state.when_done(request, draw))
         tab = _tab_of(request, state, query)
-        return await run_in_threadpool(answer, tab) if tab else Response(status_code=409)
+        return await run_in_threadpool(answer, tab)
+    except Overtaken:
+        return Response(status_code=409)
     except LoaderLensError as error:
         if scripted and isinstance(error, SettingError):
             return error_json(error)

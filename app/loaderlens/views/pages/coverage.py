@@ -94,6 +94,8 @@ def _gauge(
 
 def _gauges(loader: LoaderTrace, epoch: Epoch) -> list[dict[str, Any]]:
     found = mixing(loader, epoch)
+    # A stream's IDs are places in its reference pass, which may itself be shuffled.
+    order = "the reference pass" if loader.identity == "content" else "the dataset"
     asked = [
         (
             "Batch-mates that share a label",
@@ -103,18 +105,18 @@ def _gauges(loader: LoaderTrace, epoch: Epoch) -> list[dict[str, Any]]:
             ("more even than chance", "labels cluster"),
         ),
         (
-            "Distance between batch-mates in the dataset",
+            f"Distance between batch-mates in {order}",
             found.neighbours,
             0,
             0.7,
             ("neighbours stay together", "more spread than chance"),
         ),
         (
-            "Correlation with the dataset's order",
+            f"Correlation with the order of {order}",
             found.trend,
             -1,
             1,
-            ("runs backwards", "follows the dataset"),
+            ("runs backwards", "follows it"),
         ),
     ]
     return [

@@ -1,0 +1,84 @@
+"""A change to settings not seen before, against running the equivalent script again."""
+
+import html
+import itertools
+import re
+import shutil
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import workloads
+from harness import App, Ratio, cold_import_torch, median_seconds, process, running_app, seconds
+from playwright.sync_api import sync_playwright
+
+CHANGES = 15
+PAUSE_SECONDS = 0.15  # a hand needs at least this long between two changes
+_unseen = itertools.count(1000)
+
+TIMED_CHANGE = """seed => new Promise(done => {
+    const began = performance.now(), field = document.getElementById("set-seed");
+    document.addEventListener("page:shown", () => requestAnimationFrame(() => setTimeout(() => done(performance.now() - began))), { once: true });
+    field.value = seed;
+    field.dispatchEvent(new Event("input", { bubbles: true }));
+})"""
+
+
+def _median_change(change: Callable[[int], float]) -> float:
+    return statistics.median(time.sleep(PAUSE_SECONDS) or change(next(_unseen)) for _ in range(CHANGES))
+
+
+def _over_http(app: App, url: str) -> float:
+    app.client.get(url).raise_for_status()
+    return _median_change(
+        lambda seed: seconds(lambda: app.client.get(f"{url}&seed={seed}").raise_for_status())
+    )
+
+
+def _script_seconds(app: App, query: str, folder: Path) -> float:
+    script = re.search(r'<pre id="script"[^>]*>(.*?)</pre>', app.client.get(f"/code?{query}").text, re.DOTALL)
+    assert script is not None
+    (folder / "script.py").write_text(html.unescape(script[1]))
+    return median_seconds(process(sys.executable, folder / "script.py"), 5)
+
+
+def _launch() -> float:
+    began = time.perf_counter()
+    with running_app():
+        return time.perf_counter() - began
+
+
+def measure() -> Iterator[Ratio]:
+    yield Ratio(
+        "Launch to first picture",
+        statistics.median(_launch() for _ in range(5)),
+        cold_import_torch(),
+        "cold `import torch`",
+        1.5,
+    )
+    with tempfile.TemporaryDirectory() as name:
+        own = workloads.rows(Path(name), 500, 0)
+        with running_app(own) as app, sync_playwright() as playwright:
+            page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+            page.goto(app.url)
+            for work, query, goal in (
+                ("500-sample demo", "source=demo:classes&size=500", 1 / 50),
+                ("500-sample demo, 2 workers", "source=demo:classes&size=500&num_workers=2", 1 / 12),
+                ("500 padded sentences", "source=demo:sentences&size=500", None),
+                ("a user's file, 500 rows", f"source={own.name}", None),
+            ):
+                script = _script_seconds(app, query, Path(name))
+                yield Ratio(
+                    f"HTTP, JSON: {work}", _over_http(app, f"/api/trace?{query}"), script, "its script", goal
+                )
+                yield Ratio(f"HTTP, page: {work}", _over_http(app, f"/?{query}"), script, "its script", goal)
+                page.goto(f"{app.client.base_url}/?{query}")
+                painted = _median_change(lambda seed: page.evaluate(TIMED_CHANGE, seed) / 1000)
+                yield Ratio(f"Browser, until painted: {work}", painted, script, "its script", goal)
+            ranks = _over_http(app, "/api/trace?source=demo:classes&size=500&ranks=8")
+            yield Ratio(
+                "HTTP, JSON: 8 ranks on a demo", ranks, cold_import_torch(), "cold `import torch`", 1.0
+            )

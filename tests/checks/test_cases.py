@@ -37,26 +37,35 @@ def told(trace):
     )
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.__name__)
-def test_a_case_raises_its_own_faults_and_no_others(run, case):
-    trace = run(f"{FOLDER / case.__module__}.py:{case.__name__}", **case.settings)
-    assert leading_alarms(trace) == case.codes, told(trace)
+@pytest.fixture
+def run_case(run, user_file):
+    """Runs a case under a name that says nothing of its role."""
 
-
-@pytest.mark.parametrize(
-    "case", [case for case in CASES if SWEEP and not case.codes], ids=lambda case: case.__name__
-)
-def test_a_healthy_case_is_clean_under_other_seeds_and_sizes(run, user_file, case):
-    for seed in range(1, SWEEP + 1):
-        size = 25 + seed * 37 % 200 if seed % 8 else 700 + seed
+    def run_case(case, seed=0, *size):
         path = user_file(f"""
             sys.path.insert(0, {str(FOLDER)!r})
             os.environ["DATA_SEED"] = "{seed}"
             from {case.__module__} import {case.__name__}
-            for module in (random, np.random):
-                module.seed({seed} + 1000 * int(os.environ.get("RANK", 0)))
-            torch.manual_seed({seed} + 1000 * int(os.environ.get("RANK", 0)))
-            built = {case.__name__}({size})
+            for seed in (random.seed, np.random.seed, torch.manual_seed):
+                seed({seed} + 1000 * int(os.environ.get("RANK", 0)))
+            built = {case.__name__}(*{size})
         """)
-        trace = run(f"{path}:built", **case.settings)
+        return run(f"{path}:built", **case.settings)
+
+    return run_case
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.__name__)
+def test_a_case_raises_its_own_faults_and_no_others(run_case, case):
+    trace = run_case(case)
+    assert leading_alarms(trace) == case.codes, told(trace)
+
+
+@pytest.mark.parametrize(
+    "case", [one for one in CASES if SWEEP and not one.codes], ids=lambda case: case.__name__
+)
+def test_a_healthy_case_is_clean_under_other_seeds_and_sizes(run_case, case):
+    for seed in range(1, SWEEP + 1):
+        size = 25 + seed * 37 % 200 if seed % 8 else 700 + seed
+        trace = run_case(case, seed, size)
         assert not review(trace).alarms, f"seed {seed}, size {size}: {told(trace)}"

@@ -99,9 +99,10 @@ def _kinship(first: Part, second: Part, one_process: bool, here: Array, there: A
     # Instances that merely look alike count only if they were plainly split: into shares that make a whole.
     alike = first.fingerprint is not None or first.class_name == second.class_name
     whole = first.size or 0
-    return (
-        TWINS if alike and 0.6 * whole < len(here) + len(there) <= whole and len(here) != len(there) else None
-    )
+    if not alike or not 0.6 * whole < len(here) + len(there) <= whole or np.array_equal(here, there):
+        return None
+    scattered = all(np.ptp(own) >= len(own) for own in (here, there) if len(own))
+    return TWINS if scattered or len(here) + len(there) == whole else None
 
 
 def _by_index(first: LoaderTrace, second: LoaderTrace) -> Overlap | None:

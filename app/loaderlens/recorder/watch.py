@@ -14,6 +14,7 @@ from loaderlens.recorder.fetch import Fetch
 from loaderlens.recorder.held import GENERATORS, held_objects
 from loaderlens.recorder.mutation import SharedBuffers, StoredRows
 from loaderlens.recorder.origins import is_distinctive
+from loaderlens.recorder.rows.pad_values import erased_value, trailing_run
 
 WATCHED_BATCHES = 4
 HASHED_VALUES = 4096
@@ -40,6 +41,7 @@ class Watch:
     - "counted": the same, for stores of one number per sample
     - "buffer": the field whose one buffer several samples share
     - "batch": a hash of the collated batch, if the fetch was random
+    - "erased" and "trailing": see rows.pad_values
     - "distinctive": on the first batch, if samples could hardly be equal by chance
     """
 
@@ -97,6 +99,8 @@ class Watch:
             "draws": draws,
             "batch": draws and _batch_digest(fetch),
             **self._rows.after_fetch(),
+            "erased": fetch.copied and erased_value(fetch.columns, fetch.arrays),
+            "trailing": trailing_run(fetch.arrays),
             "distinctive": self._batches == 1 and any(map(is_distinctive, fetch.columns.values())),
         }
         notes = {name: note for name, note in notes.items() if note}

@@ -24,7 +24,7 @@ def labels_misaligned(trace: Trace, loader: LoaderTrace) -> Outcomes:
         wrong = {batch: note["misaligned"] for batch, note in batches.notes.items() if "misaligned" in note}
         # Labels that the collate maps to other values are now and then a reordering of themselves.
         converted = np.count_nonzero(batches.flags & Flag.LABELS_CONVERTED)
-        wrong = {batch: one for batch, one in wrong.items() if one["carried"] is None or not converted}
+        wrong = {batch: one for batch, one in wrong.items() if not one.get("by_value") or not converted}
         if wrong:
             places = np.concatenate(
                 [batches.offsets[batch] + np.array(one["rows"], int) for batch, one in wrong.items()]

@@ -7,6 +7,7 @@ import numpy as np
 
 from loaderlens.analysis.checks import scope
 from loaderlens.analysis.checks.finding import Outcomes, Unchecked, Verdict
+from loaderlens.analysis.content import noted
 from loaderlens.analysis.padding import main_field, padded_fields, row_shapes, waste
 from loaderlens.traces.batches import SIZE
 from loaderlens.traces.model import Epoch, LoaderTrace, Trace
@@ -29,7 +30,7 @@ random.shuffle(batches)  # yield these from a batch sampler's __iter__"""
 
 
 def is_padded(trace: Trace, loader: LoaderTrace) -> bool:
-    return bool(padded_fields(loader)) or not scope.was_loaded(loader)
+    return bool(padded_fields(loader) or noted(loader, "trailing")) or not scope.was_loaded(loader)
 
 
 def pad_collision(trace: Trace, loader: LoaderTrace) -> Outcomes:
@@ -66,6 +67,18 @@ def pad_collision(trace: Trace, loader: LoaderTrace) -> Outcomes:
         )
     if colliding or exposing:
         return
+    if erased := [note["erased"] for note in epoch.batches.notes.values() if "erased" in note]:
+        first = erased[0]
+        yield Verdict(
+            "error",
+            f"In the first {count(len(erased), 'batch')}, all {sum(one['count'] for one in erased):,} real values of "
+            f"{field_name(first['field'])} that equal the pad value {first['value']} are hidden by {field_name(first['by'])}.",
+            f"The labels are masked by comparing with {first['value']}, which is also a real value.",
+            MASK_BY_LENGTH,
+            page="padding",
+            epoch=epoch,
+        )
+        return
     paddings = [one for layout in epoch.batches.layouts for one in layout.paddings if one.field in fields]
     if not totals and not any(one.own_mask or one.value == -100 for one in paddings):
         yield Unchecked("the batch carries no mask, so how the model finds the padding cannot be seen")
@@ -93,11 +106,28 @@ def _shows_padding(key: tuple[str, str, str], total: Counter[str], epoch: Epoch)
     )
 
 
+def _by_value(loader: LoaderTrace) -> Verdict | Unchecked:
+    """Data that was padded before the loader, and has no mask."""
+    runs = noted(loader, "trailing")
+    name, value = field_name(runs[0]["field"]), runs[0]["value"]
+    share = 1 - sum(one["real"] for one in runs) / sum(one["slots"] for one in runs)
+    if share <= UNAVOIDABLE or len(runs) < 2:
+        return Unchecked(f"{name} seems to have been padded before the loader; pad_value={value} measures it")
+    return Verdict(
+        "warning",
+        f"In the first batches, {percent(share)} of the slots of {name} are runs of {value} at the ends of rows.",
+        f"The data seems to have been padded to a fixed length before the loader. pad_value={value} measures it.",
+        PAD_TO_LONGEST,
+        page="padding",
+        query={"pad_value": value},
+    )
+
+
 def padding_waste(trace: Trace, loader: LoaderTrace) -> Outcomes:
     field, epoch = main_field(loader), max(loader.epochs, key=lambda epoch: len(epoch.batches), default=None)
     share = waste(epoch, field.name).measured_share if field and epoch else None
     if field is None or epoch is None or share is None:
-        yield scope.NOT_LOADED
+        yield _by_value(loader) if noted(loader, "trailing") else scope.NOT_LOADED
         return
     if share <= MOST:
         return

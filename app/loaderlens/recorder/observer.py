@@ -100,7 +100,7 @@ class Observer:
             match = self._match(fetch)
             if match.order is not None:
                 rows = rows.in_order(match.order)
-            flags, misaligned = check_alignment(match, rows.labels, fetch.leaves, fetch.arrays)
+            flags, misaligned = check_alignment(match, rows.labels, fetch.leaves, fetch.arrays, fetch.columns)
             if misaligned:
                 notes["misaligned"] = misaligned
             if match.order is None and (left := rows_left(fetch.arrays, len(rows.ids))) < len(rows.ids):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from pydantic_core import to_json
 
-from loaderlens.analysis.checks import findings
+from loaderlens.analysis.checks import findings, review
 from loaderlens.analysis.coverage import coverage
 from loaderlens.analysis.padding import PaddedField, padded_fields, padding_share, row_shapes
 from loaderlens.traces.batches import FULL, SIZE, START, UNKNOWN, Batches, Flag
@@ -24,6 +24,8 @@ def trace_document(trace: Trace, with_batches: bool = True) -> dict[str, Any]:
         **({"data": trace.facts["data"]} if "data" in trace.facts else {}),
         "loaders": [_loader(loader, with_batches) for loader in trace.loaders],
         "findings": [asdict(finding) for finding in findings(trace)],
+        "passed": [remark._asdict() for remark in review(trace).passed],
+        "unchecked": [remark._asdict() for remark in review(trace).unchecked],
         "caveats": trace.facts.get("caveats", []),
         "incomplete": trace.facts.get("incomplete", False),
         "missing_ranks": trace.facts.get("missing_ranks", []),

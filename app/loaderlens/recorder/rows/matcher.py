@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from loaderlens.recorder.columns import Column, Numbers
-from loaderlens.recorder.rows.own_masks import is_bookkeeping
+from loaderlens.recorder.rows.own_masks import is_bookkeeping, mask_candidates
 from loaderlens.recorder.rows.placement import Form, Placement, forms, place
 from loaderlens.recorder.rows.search import Found, search_packed, search_rows
 from loaderlens.traces.batches import Array
@@ -46,7 +46,7 @@ class RowMatcher:
             if name in self._fitted or self._misses[name] < GIVE_UP_AFTER:
                 self._by_values(match, name, array, sequences, count)
         for name, array in wanted.items():
-            if name not in match.placements and array.ndim > 1:
+            if name not in match.placements and array.ndim > 1 and not _is_new_mask(name, array, sequences):
                 self._by_shapes(match, name, array, sequences, count)
         return match
 
@@ -98,6 +98,14 @@ class RowMatcher:
                         match.order = order
                     match.placements[name], match.sources[name] = placement, source
                     return
+
+
+def _is_new_mask(name: str, array: Array, columns: Mapping[str, Numbers]) -> bool:
+    """Ones and zeros that no field of the samples could have given: the collate's own mask."""
+    return bool(mask_candidates({name: array}, {})) and not any(
+        column.flat.dtype.kind != "c" and ((column.flat == 0) | (column.flat == 1)).all()
+        for column in columns.values()
+    )
 
 
 def _holds_sequences(column: Numbers, is_input: bool) -> bool:

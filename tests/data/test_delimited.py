@@ -220,3 +220,21 @@ def test_whatever_the_csv_module_writes_is_read_back(tmp_path_factory, rows, del
     assert [([dataset.vocabulary[t] for t in one["tokens"]], one["label"]) for one in read] == [
         (text.split(), label) for text, label in rows
     ]
+
+
+def test_two_rows_that_could_be_the_header_are_asked_about(samples):
+    content = "Survey results, spring\nheight,kind\n1.5,a\n2.5,b\n3,a\n"
+    with pytest.raises(SettingError, match=r"header: .* line 1 may be the header, or a title .* line 2"):
+        samples("s.csv", content)
+    assert [row["kind"] for row in samples("s.csv", header=2)] == ["a", "b", "a"]
+
+
+@pytest.mark.parametrize(
+    ("content", "features"),
+    [
+        ("value\n1,5\n2\n3,25\n", [[1.5], [2], [3.25]]),
+        ("land,2020,2021\nA,1,2\nB,3,4\n", [[1, 2], [3, 4]]),
+    ],
+)
+def test_a_header_is_found_over_one_column_and_when_it_holds_years(samples, content, features):
+    assert [row["features"] for row in samples("s.csv", content)] == features

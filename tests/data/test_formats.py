@@ -34,6 +34,7 @@ JSON_FORMS = {
     "keys in capitals": json.dumps(
         [{f" {key.upper()}": value for key, value in one.items()} for one in RECORDS]
     ),
+    "one key in capitals": LINES.replace("label", "Label", 1),
     "numbers as text": json.dumps([{**one, "size": str(one["size"])} for one in RECORDS]),
 }
 

@@ -11,7 +11,7 @@ from loaderlens.settings import Settings
 from loaderlens.sources.data.report import Report
 
 # Among more code pages, a small file with few accents is guessed wrongly.
-GUESSED = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+GUESSED = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 
 
 def open_text(path: Path, settings: Settings, report: Report) -> TextIO:

@@ -73,6 +73,12 @@ def _header_and_start(rows: list[Row], settings: Settings, report: Report) -> tu
     below = rows[at + has_header :]
     if has_header and len(below) > 1 and head.is_units(below[0]) and below[0].cells != first.cells:
         report.skip("units row", below.pop(0).example)
+    elif has_header and settings.header is None and len(below) > 1 and head.rivals(first, below[0]):
+        raise SettingError(
+            "header",
+            f"in {report.name}, line {first.line} may be the header, or a title above a header on line "
+            f"{below[0].line}. Set header to one of the two.",
+        )
     if not below:
         raise report.error("has a header and no rows of data. If that line is data, set header to 0.")
     if not has_header:

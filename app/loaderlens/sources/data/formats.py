@@ -46,6 +46,8 @@ def read(path: Path, settings: Settings) -> Reading:
             f"is not {report.used.get('encoding', 'readable')} text ({cause}). Set encoding."
         ) from None
     for name in settings.given(*DATA_OPTIONS):
-        if name not in report.used:
+        if (
+            name not in report.used and name != "label"
+        ):  # the recorder looks that up among any samples' fields
             raise SettingError(name, f"this does not apply to {path.name}. Leave it out.")
     return reading

@@ -50,12 +50,15 @@ def _holds_classes(column: Column) -> bool:
 
 def guess_label(columns: list[Column], text: Column | None) -> Column | None:
     """By its name; else a column of a few repeated values, which by custom is the last, or else the first."""
-    if len(columns) < 2:
-        return None
+    alone = len(columns) < 2
     columns = [one for one in columns if one is not text and not one.is_uneven]
+    if alone or not columns:
+        return None
     named = _best_named(columns, label_rank)
     if named and not (field_key(named.name) == "y" and _is_coordinate(named, columns)):
         return named
+    if not named and columns[-1].kind == "number" and re.fullmatch(r"(part|arr_)[1-9]", columns[-1].name):
+        return columns[-1]  # of (inputs, targets)
     others = [one for one in columns if text_rank(one.name) is None]
     texts = [one for one in reversed(others) if one.kind == "text"]
     return next(filter(_holds_classes, [*others[-1:], *texts[:8], *others[:1]]), named)

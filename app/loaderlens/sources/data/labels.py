@@ -19,7 +19,7 @@ def label_values(column: Column, report: Report) -> Any:
     if column.kind == "array":
         return Tensors(column.values)
     own = None if isinstance(column.values, Cells) else column.head(len(column.values))
-    if own is not None and not any(isinstance(value, str) for value in own):
+    if own is not None and all(map(_fits_a_tensor, own)):
         return [None if value != value else value for value in own]
     texts = column.texts
     distinct = dict.fromkeys(texts)
@@ -31,6 +31,10 @@ def label_values(column: Column, report: Report) -> Any:
     _note_look_alikes(list(distinct)[:MAX_COMPARED], report)
     shared = {text: text or None for text in distinct}  # one string per class, not per row
     return list(map(shared.__getitem__, texts))
+
+
+def _fits_a_tensor(value: Any) -> bool:
+    return not isinstance(value, str) and (not isinstance(value, int) or abs(value) < 2**63)
 
 
 def _note_look_alikes(labels: list[str], report: Report) -> None:

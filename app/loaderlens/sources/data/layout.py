@@ -1,6 +1,7 @@
 """Guesses a delimited file's separator and header from its first lines."""
 
 import csv
+import re
 from collections import Counter
 from collections.abc import Iterable
 from itertools import islice
@@ -73,6 +74,9 @@ def guess_delimiter(head: list[str]) -> str:
             return 0, 0
         return max(Counter(split).values(), default=0), len(split)
 
+    lines = [line.strip() for line in head[:HEAD_ROWS] if line.strip()] or [""]
+    if not set(lines[0]) & set(DELIMITERS) and all(re.fullmatch(r"-?\d+(,\d+)?", line) for line in lines[1:]):
+        return DELIMITER_NAMES["none"]  # one column, whose commas are decimal marks
     scores = {delimiter: evenness(delimiter) for delimiter in DELIMITERS}
     best = max(scores, key=lambda delimiter: sum(scores[delimiter]))
     return best if any(scores[best]) else DELIMITER_NAMES["none"]
@@ -98,7 +102,7 @@ class Head:
         return sum(not is_missing(row.cell(column)) for column in self.number_columns) - self._numbers(row)
 
     def _recurs(self, row: Row, column: int) -> bool:
-        others = (other for other in self.rows if other.line > row.line and other.cells != row.cells)
+        others = (other for other in self.rows if other.cells != row.cells)
         return any(other.cell(column) == row.cells[column] for other in others)
 
     def _known_names(self, row: Row) -> int:
@@ -117,7 +121,8 @@ class Head:
         if self._known_names(row) or self._words_over_numbers(row):
             return True
         if self._numbers(row):
-            return False
+            years = [int(cell) for cell in row.cells if re.fullmatch(r"(19|20)\d\d", cell)]
+            return len(years) == self._numbers(row) > 1 and years == list(range(years[0], years[-1] + 1))
         words = (len(cell.split()) for cell in row.cells)
         return max(words) <= 3 and not any(self._recurs(row, c) for c, cell in enumerate(row.cells) if cell)
 
@@ -128,6 +133,12 @@ class Head:
         if self._numbers(row) or any(self._recurs(row, column) for column in elsewhere):
             return False
         return words >= 2 if elsewhere else bool(words) or set(row.cells) == {"", "-"}
+
+    def rivals(self, header: Row, row: Row) -> bool:
+        """Whether the row under the header looks as much like one, so that the header may be a title."""
+        unique = not any(self._recurs(row, column) for column in range(len(row.cells)))
+        all_words = self._words_over_numbers(row) == len(self.number_columns) > 0
+        return unique and all_words and row.filled >= header.filled and not self._known_names(header)
 
     def first_row(self) -> Row:
         """The header, or the first row of data: what comes before it is a title."""

@@ -147,6 +147,6 @@ def _unproved_mark(column: Column, cells: Cells, report: Report) -> str:
                     "decimal",
                     f"in {report.name}, row {row} of column {column.name!r} holds {cell.strip()!r}, which may be "
                     f"{read_number(cell, '.'):g} or {read_number(cell, ','):g}. "
-                    "Set decimal to the file's decimal mark: '.' or ','.",
+                    "Set decimal to the file's decimal mark, a point or a comma.",
                 )
     return "."

@@ -91,4 +91,6 @@ def table_of_records(records: list[Any], report: Report) -> Table:
             return Table(
                 [column for name, values in parts for column in columns_of_values(name, values, report)]
             )
-    return Table(columns_of_values("text" if _holds(records, str) else "data", records, report))
+    return Table(
+        columns_of_values("text" if any(isinstance(one, str) for one in records) else "data", records, report)
+    )

@@ -49,7 +49,7 @@ def table_samples(table: Table, settings: Settings, report: Report) -> Reading:
             dataset.fields[field] = values
         empty = _empty_count(column)
         key = field_key(column.name) if keys[field_key(column.name)] == 1 else column.name
-        head = [_cell_text(value) for value in column.head(SHOWN_ROWS)]
+        head = _head(column, role)
         report.columns.append(ColumnReport(shown(column.name), column.kind, role, field, empty, head, key))
         # The default collate can stack neither uneven arrays nor a missing label.
         if role == "text" or (role == "label" and empty) or column.is_uneven:
@@ -149,6 +149,13 @@ def _empty_count(column: Column) -> int:
     if column.kind == "array":
         return 0
     return len(column.texts) - sum(map(bool, column.texts))
+
+
+def _head(column: Column, role: str) -> list[str]:
+    """Features show the number that was read, which is how a wrong decimal mark comes to light."""
+    if role == "feature" and column.numbers is not None:
+        return ["" if np.isnan(number) else f"{number:.12g}" for number in column.numbers[:SHOWN_ROWS]]
+    return [_cell_text(value) for value in column.head(SHOWN_ROWS)]
 
 
 def _cell_text(value: Any) -> str:

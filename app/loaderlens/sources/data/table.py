@@ -11,6 +11,7 @@ from typing import Any, Literal
 import numpy as np
 import torch
 
+from loaderlens.sources.data.names import field_key
 from loaderlens.sources.data.report import Report
 from loaderlens.traces.batches import Array
 
@@ -81,15 +82,10 @@ def columns_of_values(name: str, values: list[Any], report: Report) -> list[Colu
     """One column for values that came with their types, or several where they are nested."""
     kinds = set(map(type, values)) - {type(None)}
     if kinds and all(issubclass(kind, Mapping) for kind in kinds):
-        keys = dict.fromkeys(chain.from_iterable(filter(None, values)))
         return [
             column
-            for key in keys
-            for column in columns_of_values(
-                f"{name}.{key}" if name else str(key),
-                [one.get(key) if one else None for one in values],
-                report,
-            )
+            for key, inner in _by_key(values).items()
+            for column in columns_of_values(f"{name}.{key}" if name else str(key), inner, report)
         ]
     if bytes in kinds:
         report.skip("binary column", name)
@@ -107,6 +103,20 @@ def columns_of_values(name: str, values: list[Any], report: Report) -> list[Colu
             for one in values
         ]
     return [Column(name, "text", values)]
+
+
+def _by_key(records: list[Any]) -> dict[Any, list[Any]]:
+    """A key that some records spell in another case is the same key, unless a record has both."""
+    columns: dict[Any, list[Any]] = {}
+    spellings: dict[str, Any] = {}
+    for key in dict.fromkeys(chain.from_iterable(filter(None, records))):
+        values = [record.get(key) if record else None for record in records]
+        first = spellings.setdefault(field_key(str(key)), key)
+        if first in columns and not any(record and first in record and key in record for record in records):
+            columns[first] = [own if other is None else other for own, other in zip(columns[first], values)]
+        else:
+            columns[key] = values
+    return columns
 
 
 def _numeric_arrays(values: list[Any]) -> list[Any] | None:

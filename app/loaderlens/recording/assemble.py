@@ -24,7 +24,6 @@ class _Loader:
     world_size: int
     infos: dict[int, LoaderInfo] = field(default_factory=dict)
     passes: dict[int, list[Received]] = field(default_factory=lambda: defaultdict(list))
-    own_names: dict[int, str] = field(default_factory=dict)  # by the id() of the process
 
 
 def assemble(nodes: list[Node]) -> Trace:
@@ -43,10 +42,6 @@ def assemble(nodes: list[Node]) -> Trace:
     builder.blank.origin, builder.blank.facts = "recording", _run_facts(nodes, missing)
     for name, loader in loaders.items():
         _add_loader(builder, name, loader, missing if loader.world_size == world_size else [])
-    for process, failure in (node.failure for node in nodes if node.failure):
-        for name, loader in loaders.items():
-            if loader.own_names.get(id(process)) == failure.loader:
-                builder.add(process.who.rank, replace(failure, loader=name))
     return builder.build()
 
 
@@ -88,7 +83,6 @@ def _gather(nodes: list[Node]) -> list[_Loader]:
 
 
 def _take(loader: _Loader, info: LoaderInfo, process: HeardProcess, node: Node) -> None:
-    loader.own_names[id(process)] = info.name
     for heard in process.passes[info.name].values():
         for one in received(heard, info, process.who.rank, node.ended_well):
             loader.infos[one.rank] = info
@@ -129,7 +123,7 @@ def _epochs(loader: _Loader) -> list[list[Received]]:
 
 
 def _add_loader(builder: TraceBuilder, name: str, loader: _Loader, missing: list[int]) -> None:
-    for rank, info in loader.infos.items():
+    for rank, info in sorted(loader.infos.items()):
         builder.add(rank, replace(info, name=name))
     for number, passes in enumerate(_epochs(loader)):
         absent = sorted(set(loader.infos) - {one.rank for one in passes})
@@ -142,6 +136,8 @@ def _add_loader(builder: TraceBuilder, name: str, loader: _Loader, missing: list
             builder.add(one.rank, PassStarted(name, number, one.declared))
             builder.add(one.rank, Delivered(name, number, one.batches))
             builder.add(one.rank, PassEnded(name, number, one.status, one.facts))
+            if one.failure:
+                builder.add(one.rank, replace(one.failure, loader=name, epoch=number))
 
 
 def _ranks(ranks: list[int]) -> str:

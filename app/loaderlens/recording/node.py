@@ -16,6 +16,7 @@ class HeardPass:
     blocks: list[Batches] = field(default_factory=list)
     facts: dict[str, Any] = field(default_factory=dict)
     ending: PassStatus | None = None  # None if the process never said
+    failure: Failure | None = None
 
 
 @dataclass
@@ -29,7 +30,6 @@ class Node:
     def __init__(self, name: str, settings: dict[str, Any], records: Iterable[Heard | Ended]) -> None:
         self.name, self.settings = name, settings
         self.processes: dict[int, HeardProcess] = defaultdict(HeardProcess)
-        self.failure: tuple[HeardProcess, Failure] | None = None
         self.faults: list[str] = []
         self.stopped = False
         self.status: int | None = None  # None when the file ends before the command did
@@ -59,8 +59,8 @@ class Node:
                 process.passes[loader][number].blocks.append(batches)
             case PassEnded(loader, number, status):
                 process.passes[loader][number].ending = status
-            case Failure():
-                self.failure = self.failure or (process, event)
+            case Failure(loader=str(loader), epoch=int(number)):
+                process.passes[loader][number].failure = event
             case Fault(message):
                 self.faults.append(message)
             case Stopping():

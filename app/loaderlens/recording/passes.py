@@ -10,7 +10,7 @@ import numpy as np
 from loaderlens.recording.node import HeardPass
 from loaderlens.recording.regroup import batch_range, regrouped
 from loaderlens.traces.batches import Array, Batches
-from loaderlens.traces.messages import LoaderInfo, PassStatus
+from loaderlens.traces.messages import Failure, LoaderInfo, PassStatus
 
 
 @dataclass
@@ -20,6 +20,7 @@ class Received:
     batches: Batches
     status: PassStatus
     facts: dict[str, Any]
+    failure: Failure | None
 
     def noting(self, caveat: str, **facts: Any) -> "Received":
         sentences = filter(None, [self.facts.get("caveat"), caveat])
@@ -32,7 +33,7 @@ def received(heard: HeardPass, info: LoaderInfo, rank: int, ended_well: bool) ->
     status = heard.ending or ("abandoned" if ended_well else "cut short")
     ahead, discarded = facts.pop("read_ahead", 0), facts.pop("discarded", 0)
     dealing = facts.pop("dealing", None)
-    whole = Received(rank, heard.declared, Batches.join(heard.blocks), status, facts)
+    whole = Received(rank, heard.declared, Batches.join(heard.blocks), status, facts, heard.failure)
     for one in _dealt(whole, exhausted, **dealing) if dealing else [whole]:
         one.batches = batch_range(one.batches, discarded, len(one.batches) - (0 if exhausted else ahead))
         if skipped := facts.get("resumed_at"):
@@ -41,6 +42,8 @@ def received(heard: HeardPass, info: LoaderInfo, rank: int, ended_well: bool) ->
             )
         if exhausted:
             yield one
+        elif not (len(one.batches) or one.failure):
+            continue  # only read ahead, or stopped at once
         elif (skipped or 0) + len(one.batches) == one.declared:
             yield replace(one, status="complete")  # a loop that counts batches never asks for one more
         else:
@@ -54,7 +57,8 @@ def _unfinished(one: Received, info: LoaderInfo) -> Iterator[Received]:
         if not info.stream and not any(_repeats(lap.ids) for lap in laps):
             for number, lap in enumerate(laps):
                 status = "complete" if len(lap) == length else one.status
-                yield replace(one, batches=lap, status=status).noting(
+                failure = one.failure if lap is laps[-1] else None
+                yield replace(one, batches=lap, status=status, failure=failure).noting(
                     "One endless iterator served several epochs. They are cut at len(loader).", lap=number
                 )
             return

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from loaderlens.analysis.checks import findings
 from loaderlens.traces.model import Epoch, LoaderTrace, Trace
+from loaderlens.views.findings_text import finding_lines
 from loaderlens.views.summary import summarise
 from loaderlens.views.words import count, listed
 
@@ -44,7 +44,7 @@ def report_lines(trace: Trace, path: Path) -> Iterator[str]:
         yield from _loader_lines(loader)
     if (more := len(trace.loaders) - SHOWN_LOADERS) > 0:
         yield f"  And {more:,} more."
-    found = findings(trace)
-    yield "Findings:" if found else "No findings."
-    yield from (f"  {one.severity} {one.code}, {one.loader}: {one.message}" for one in found)
+    yield ""
+    # What could not be checked is counted here, and listed by `check`.
+    yield from (line.plain for line in finding_lines(trace) if line.style != "dim")
     yield f"Open it: loaderlens serve {shlex.quote(str(path))}"

@@ -20,6 +20,7 @@ from loaderlens.traces.model import Epoch, LoaderTrace, Pass, Trace
 from loaderlens.traces.role import assign_role
 
 RECORDS_PER_BLOCK = 256
+MAX_LISTED = 2**30  # a longer dataset is one that pretends to be endless, and its missing IDs are no use
 PARTIAL = {"resumed_at", "ranks_missing"}
 """Facts of a pass that may have reached its end, and yet shows only part of an epoch."""
 
@@ -90,5 +91,7 @@ class TraceBuilder:
         loader = LoaderTrace(name, dict(self.infos[name]), epochs, extras=self._extras.get(name))
         loader.main_field = self.blank.settings.get("pad_field")
         identify(loader, self._references[name], by_field=bool(self.blank.settings.get("id")))
+        if loader.expected is not None and len(loader.expected) > MAX_LISTED:
+            loader.expected = None
         assign_role(loader, self.blank.settings.get("role"))
         return loader

@@ -1,13 +1,15 @@
 """What stands between an iterator and the training loop, read from the frames that ask it for a batch."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import wraps
 from pathlib import Path
 from types import FrameType
 from typing import Any
 
 from torch.utils.data import DataLoader
+
+from loaderlens.recording.inside.stopping import Stopper
 
 WEBDATASET_CAVEAT = (
     "These are the DataLoader's batches. The WebLoader has further stages, which may mix and regroup them."
@@ -65,20 +67,21 @@ def _dispatching(wrapper: Any) -> dict[str, Any]:
     return {"dispatched": True, "dealing": dealing}
 
 
-def follow_dispatcher(asked: Callable[[], None], received: Callable[[int], None]) -> None:
+def follow_dispatcher(current_stopper: Callable[[], Stopper | None]) -> None:
     """Under accelerate's dispatcher only rank 0 asks an iterator for batches, but every rank comes through here."""
     dispatcher = getattr(sys.modules.get("accelerate.data_loader"), "DataLoaderDispatcher", None)
-    if dispatcher is None or hasattr(dispatcher._fetch_batches, "__wrapped__"):
+    if dispatcher is None or hasattr(dispatcher.__iter__, "__wrapped__"):
         return
-    original = dispatcher._fetch_batches
+    original = dispatcher.__iter__
 
     @wraps(original)
-    def fetch_batches(self: Any, iterator: Any) -> Any:
-        asked()
-        first = "next_batch" not in sys._getframe(1).f_locals
-        _, (structure, _) = result = original(self, iterator)
-        # The loop now gets the round before this one, and this one too if nothing follows it.
-        received((not first) + (self._stop_iteration and structure is not None))
-        return result
+    def counted(self: Any) -> Iterator[Any]:
+        stopper = current_stopper()
+        assert stopper is not None
+        stopper.asked()
+        for batch in original(self):
+            stopper.received(1)
+            yield batch
+            stopper.asked()
 
-    dispatcher._fetch_batches = fetch_batches
+    dispatcher.__iter__ = counted

@@ -11,13 +11,16 @@ from functools import cache
 from types import CodeType, FrameType
 from typing import Any
 
-from torch.utils.data import IterableDataset
+from torch.utils.data import IterableDataset, dataloader
 
+from loaderlens.recorder.failures import PACKAGE
+
+UNWATCHED = (PACKAGE, dataloader.__file__)  # what they call is still watched
 HARMLESS = {
     *("len", "sum", "min", "max", "abs", "round", "divmod", "sorted", "any", "all", "ceil", "floor"),
     *("isinstance", "getattr", "hasattr", "keys", "values", "items", "get", "size", "numel", "dim", "item"),
     *("_get_tracing_state", "_has_torch_function_unary", "_instancecheck", "_abc_instancecheck"),
-    *("_abc_subclasscheck", "setprofile"),
+    *("_abc_subclasscheck",),
 }
 # NumPy's generators are compiled in a way that a profiler does not see, so they go by name.
 DRAWS = re.compile(r"shuffle$|permut|^rand|random|rng|choice")
@@ -46,6 +49,8 @@ def harmless_length(dataset: Any, sized: Any) -> int | None:
         if within:
             if event == "return" and frame is within[0]:
                 within.clear()
+        elif frame.f_code.co_filename.startswith(UNWATCHED):
+            pass
         elif event == "call" and frame.f_code is getattr(trusted, "__code__", None):
             within.append(frame)
         elif (event == "call" and not _only_reads(frame.f_code)) or (

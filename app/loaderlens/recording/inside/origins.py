@@ -77,7 +77,7 @@ def _rebuilt_from(frame: FrameType) -> Origin | None:
     return _origins.get(getattr(model, "__dict__", {}).get("base_dataloader", model))
 
 
-def watch_loaders() -> None:
+def watch_loaders(on_made: Callable[[], None]) -> None:
     """Not every subclass calls `DataLoader.__init__`, but each one sets its dataset."""
     set_attribute, length = DataLoader.__setattr__, DataLoader.__len__
 
@@ -86,10 +86,13 @@ def watch_loaders() -> None:
         if name == "dataset":
             with suppress(Exception):  # tried again, and then reported, at its first pass
                 origin_of(loader)
+                _lengths.setdefault(loader, list)
+                on_made()
 
     def noting_length(loader: Any) -> int:
         told = length(loader)
-        _lengths.setdefault(loader, list)[:] = [told]
+        if (kept := _lengths.get(loader)) is not None:
+            kept[:] = [told]
         return told
 
     DataLoader.__setattr__ = noting_origin  # type: ignore[method-assign,assignment]

@@ -16,6 +16,8 @@ from loaderlens.recorder.describe import through_subsets
 from loaderlens.recording.inside.origins import ByIdentity, Origin, clock
 from loaderlens.traces.messages import LoaderInfo
 
+Data = tuple[tuple[int, int | str | None], ...]  # each part's token and fingerprint
+
 _tokens = ByIdentity[int]()
 _serials = itertools.count()
 
@@ -35,7 +37,7 @@ class Known:
     passes: int = 0
     origin: Origin | None = None  # of the object that stands for it now
     claimed_at: int = -1
-    data: tuple[tuple[int, int | None], ...] = ()  # each part's token and fingerprint
+    data: Data = ()
     dataset: Callable[[], Any] = lambda: None
 
 
@@ -61,7 +63,8 @@ class Roster:
         """The loader that this object is, and whether its data is another object than in the pass before."""
         root, _ = through_subsets(loader.dataset)
         key = self, origin.chain[0], origin.hint, _make_up(info, root)
-        data = tuple((part.token, part.fingerprint) for part in info.parts)
+        hugging_faces = getattr(root, "__dict__", {}).get("_fingerprint")
+        data = tuple((part.token, hugging_faces or part.fingerprint) for part in info.parts)
         known = origin.known_as.get(key) or next(
             (one for one in self._alike[key] if _is_rebuilt(one, origin, data)), None
         )
@@ -78,7 +81,7 @@ class Roster:
         return known, new_data
 
 
-def _is_rebuilt(known: Known, origin: Origin, data: tuple[tuple[int, int | None], ...]) -> bool:
+def _is_rebuilt(known: Known, origin: Origin, data: Data) -> bool:
     if known.origin is None or origin.made_at < known.claimed_at:
         return False  # made side by side
     pairs = list(zip(known.data, data))

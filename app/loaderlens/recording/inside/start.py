@@ -45,12 +45,14 @@ def start() -> None:
             if not hooks.opens_envelopes(iterator):
                 name = type(iterator).__name__
                 raise LoaderLensError(f"{name} fetches batches in a way of its own, so it is not recorded.")
-            if stopper := session.stopper:
-                follow_dispatcher(stopper.asked, stopper.received)
             return Listener(session, loader)
         except Exception as error:
             session.fault(error)
             return None
+
+    def on_made() -> None:
+        if session.stopper:
+            follow_dispatcher(lambda: session.stopper)
 
     def stepped(*_: Any) -> None:
         if not torch.compiler.is_compiling():  # a counter would have the step compiled again every time
@@ -63,7 +65,7 @@ def start() -> None:
 
     hooks.install(on_pass)
     hooks.on_process_group(lambda rank, size: session.link.joined(rank, size))
-    watch_loaders()
+    watch_loaders(on_made)
     register_optimizer_step_post_hook(stepped)
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=forked)

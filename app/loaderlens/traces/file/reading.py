@@ -62,6 +62,8 @@ def _reading(name: str) -> Iterator[None]:
         yield
     except OSError as error:
         raise SourceError(f"{name} cannot be read: {error.strerror}.") from None
+    except MemoryError:
+        raise SourceError(f"{name} needs more memory than this machine has, or it is damaged.") from None
     except (Damaged, *MALFORMED) as error:
         cause = error if isinstance(error, Damaged) else "a record is malformed"
         raise SourceError(

@@ -7,9 +7,10 @@ from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 
-from loaderlens.traces.batches import Array, Batches, Layout
+from loaderlens.traces.batches import UNKNOWN, Array, Batches, Layout
+from loaderlens.traces.builder import MAX_LISTED
 from loaderlens.traces.file.frames import Damaged
-from loaderlens.traces.messages import LoaderInfo
+from loaderlens.traces.messages import LoaderInfo, Part
 from loaderlens.traces.model import LoaderTrace
 
 Test = Callable[[Any], bool]
@@ -40,6 +41,13 @@ def _field_tests(kind: type) -> dict[str, Test]:
     return {name: _test_for(annotation) for name, annotation in get_type_hints(kind).items()}
 
 
+def _is_plain(value: Any, depth: int) -> bool:
+    """A key or a label, in lists no deeper than this."""
+    if isinstance(value, list):
+        return depth > 0 and all(_is_plain(item, depth - 1) for item in value)
+    return value is None or isinstance(value, (str, int, float))
+
+
 def _columns_agree(batches: Batches) -> bool:
     count, samples = len(batches), len(batches.ids)
     per_batch = (batches.rank, batches.worker, batches.flags, batches.layout_index)
@@ -47,12 +55,33 @@ def _columns_agree(batches: Batches) -> bool:
     return bool(
         all(column.shape == (count,) and column.dtype.kind in "iu" for column in per_batch)
         and all(column is None or column.shape == (samples,) for column in per_sample)
-        and all(one.ndim == 3 and one.shape[:2] == (samples, 3) for one in batches.extents.values())
+        and all(
+            one.ndim == 3 and one.shape[:2] == (samples, 3) and one.shape[2]
+            for one in batches.extents.values()
+        )
+        and all(_is_plain(one.tolist(), 2) for one in per_sample if one is not None and one.dtype == object)
         and batches.offsets.dtype.kind == "i"
         and (batches.offsets[0], batches.offsets[-1]) == (0, samples)
         and batches.sizes.min(initial=0) >= 0
         and ((batches.layout_index >= 0) & (batches.layout_index < len(batches.layouts))).all()
         and all(0 <= batch < count for batch in (*batches.notes, *batches.contents))
+    )
+
+
+def _are_indices(ids: Array | range | None) -> bool:
+    if not isinstance(ids, np.ndarray):
+        return len(ids or ()) <= MAX_LISTED
+    return ids.ndim == 1 and ids.dtype.kind == "i"
+
+
+def _loader_agrees(loader: LoaderTrace) -> bool:
+    highest = np.inf if loader.keys is None else len(loader.keys) - 1
+    return bool(loader.infos and _are_indices(loader.expected)) and all(
+        epoch.passes
+        and _are_indices(ids := epoch.batches.ids)
+        and (not len(ids) or UNKNOWN <= ids.min() <= ids.max() <= highest)
+        and np.isin(epoch.batches.rank, loader.ranks).all()
+        for epoch in loader.epochs
     )
 
 
@@ -63,9 +92,12 @@ def _is_consistent(record: Any) -> bool:
         case Layout(fields, paddings):
             return {padding.field for padding in paddings} <= {field.name for field in fields}
         case LoaderInfo():
-            return isinstance(record.settings.get("num_workers"), int)
+            lists = (record.members, record.eligible)
+            return isinstance(record.settings.get("num_workers"), int) and all(map(_are_indices, lists))
+        case Part():
+            return _are_indices(record.indices)
         case LoaderTrace():
-            return bool(record.infos) and all(one.batches.ids.dtype.kind == "i" for one in record.epochs)
+            return _loader_agrees(record)
     return True
 
 

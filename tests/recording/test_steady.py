@@ -1,0 +1,41 @@
+"""The quick way of describing batches gives what the full way gives."""
+
+import pytest
+import torch
+from torch.utils.data import DataLoader, TensorDataset
+
+from loaderlens.recorder import hooks, steady
+from loaderlens.recorder.describe import describe_loader
+from loaderlens.recorder.options import RecorderOptions
+from loaderlens.recorder.session import PassRecorder
+from loaderlens.traces.messages import Delivered
+
+VALUES = torch.rand(61, 2, 3, generator=torch.Generator().manual_seed(0))
+TOKENS = torch.tensor([[7] * 6] * 40 + [[7, 8, 9, 0, 0, 0], [7, 8, 0, 0, 0, 0]] * 10)
+DATASETS = {
+    "pairs": (TensorDataset(VALUES, torch.arange(61) % 2), True),
+    "bare": (list(VALUES), True),
+    "dicts": ([{"x": x, "y": x[0, :1]} for x in VALUES], True),
+    "growing": ([(torch.full((3 + i // 32,), i), 0.5) for i in range(61)], True),
+    "lengths that are full at first": (TensorDataset(TOKENS, (TOKENS > 0).sum(1)), False),
+    "a mask that is full at first": (TensorDataset(TOKENS, TOKENS > 0), False),
+}
+
+
+def records(dataset):
+    loader, messages = DataLoader(dataset, 4), []
+    recorder = PassRecorder(loader, describe_loader(loader, ""), 0, RecorderOptions(), messages.append)
+    with hooks.borrowed([loader]):
+        hooks.install(lambda *_: recorder)
+        list(loader)
+    found = [message.batches for message in messages if isinstance(message, Delivered)]
+    return [one._replace(extents={name: a.tolist() for name, a in one.extents.items()}) for one in found]
+
+
+@pytest.mark.parametrize("name", DATASETS)
+def test_both_ways_agree(monkeypatch, name):
+    dataset, is_quick = DATASETS[name]
+    quick = records(dataset)
+    assert (quick[5].layout is quick[6].layout) == is_quick
+    monkeypatch.setattr(steady, "MAX_BYTES", 0)
+    assert quick == records(dataset)

@@ -120,4 +120,4 @@ class Body:
 
 
 def _lines(rows: list[list[str]]) -> int:
-    return len(rows) + sum(cell.count("\n") for cells in rows for cell in cells)
+    return len(rows) + "".join(map("".join, rows)).count("\n")

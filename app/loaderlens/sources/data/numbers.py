@@ -15,6 +15,7 @@ from loaderlens.sources.data.table import SEPARATOR, Cells, Column
 from loaderlens.traces.batches import Array
 
 PROBED_CELLS = 200
+BLOCKS_PER_CALL = 8
 MISSING = {"", "na", "n/a", "nan", "null", "none", "<na>", "\\n", "?", "-", "--", "–", "—", "."}
 MISSING |= {"#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
 NUMBER_LIKE = re.compile(
@@ -63,15 +64,18 @@ def read_number(cell: str, mark: str) -> float:
 
 
 def read_numbers(cells: Cells, mark: str) -> Array:
-    return np.concatenate([_read_block(block, mark) for block in cells.blocks])
+    starts = range(0, len(cells.blocks), BLOCKS_PER_CALL)
+    joined = (SEPARATOR.join(cells.blocks[start : start + BLOCKS_PER_CALL]) for start in starts)
+    return np.concatenate([_read_block(block, mark) for block in joined])
 
 
 def _read_block(block: str, mark: str) -> Array:
     if OTHER_MARK[mark] not in block and "\n" not in block:
         # NumPy's parser is ten times as fast, and reads plain numbers. Neighbouring gaps share a separator.
         line = f"{SEPARATOR}{block}{SEPARATOR}".replace(",", ".").replace(SEPARATOR, ",")
-        if ",," in line:
-            line = line.replace(",,", ",nan,").replace(",,", ",nan,")
+        for gap in (",,", ",NA,", ",?,"):
+            if gap[1] in line and gap in line:
+                line = line.replace(gap, ",nan,").replace(gap, ",nan,")
         with suppress(ValueError):
             return np.loadtxt([line[1:-1]], delimiter=",", comments=None, ndmin=1)
     cells = block.split(SEPARATOR)

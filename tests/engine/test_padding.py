@@ -230,3 +230,9 @@ def test_a_failed_collate_names_the_field_and_the_odd_samples(run, user_file):
         1,
     )
     assert trace.failure.mismatch == {"field": "boxes", "shapes": ["(1, 4)", "(3, 4)", "(1, 4)", "(1, 4)"]}
+
+
+def test_equal_inputs_are_told_apart_by_their_labels():
+    samples = [(torch.tensor(tokens), label) for label, tokens in enumerate([[1, 2], [3, 4, 5], [1, 2]])]
+    batch = only_batch(samples, lambda given: (pad(given[i][0] for i in (1, 2, 0)), torch.tensor([1, 2, 0])))
+    assert batch["ids"] == [1, 2, 0]

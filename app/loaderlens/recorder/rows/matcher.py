@@ -10,7 +10,7 @@ import numpy as np
 from loaderlens.recorder.columns import Column, Numbers
 from loaderlens.recorder.rows.own_masks import is_bookkeeping, mask_candidates
 from loaderlens.recorder.rows.placement import Form, Placement, forms, place
-from loaderlens.recorder.rows.search import Found, search_packed, search_rows
+from loaderlens.recorder.rows.search import Found, search_packed, search_rows, settle_ties
 from loaderlens.traces.batches import Array
 
 GIVE_UP_AFTER = 8  # batches in which a field of the batch matched no field of the samples
@@ -45,6 +45,8 @@ class RowMatcher:
         for name, array in wanted.items():
             if name in self._fitted or self._misses[name] < GIVE_UP_AFTER:
                 self._by_values(match, name, array, sequences, count)
+        if match.order and len(match.placements) == 1 and match.order != list(range(count)):
+            match.order = settle_ties(match.order, sequences[next(iter(match.sources.values()))], columns, arrays)
         for name, array in wanted.items():
             if name not in match.placements and array.ndim > 1 and not _is_new_mask(name, array, sequences):
                 self._by_shapes(match, name, array, sequences, count)

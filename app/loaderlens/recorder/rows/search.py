@@ -1,11 +1,12 @@
 """Looks for samples anywhere in a collated array, for collates that sort, filter, shift, crop or pack."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
-from loaderlens.recorder.columns import Numbers
+from loaderlens.recorder.columns import Column, Numbers
 from loaderlens.recorder.rows.placement import (
     Placement,
     fit_axes,
@@ -160,3 +161,19 @@ def search_packed(array: Array, column: Numbers) -> Found | None:
     extents = make_extents(starts[:, None], size, size)
     placement = Placement(None, extents, single_value(cells[~real]), "values", real.reshape(array.shape))
     return Found(order.tolist(), placement)
+
+
+def settle_ties(order: list[int], matched: Numbers, columns: Mapping[str, Column], arrays: Mapping[str, Array]) -> list[int]:
+    """Samples that are equal in the matched field could stand in each other's rows. Their labels decide."""
+    ties: dict[bytes, list[int]] = {}
+    for row, index in enumerate(order):
+        ties.setdefault(matched.sample(index).tobytes(), []).append(row)
+    singles = [one.flat for one in columns.values() if isinstance(one, Numbers) and len(one.flat) == len(one)]
+    carried = [array for array in arrays.values() if array.shape == (len(order),)]
+    settled = np.array(order)
+    for rows in (np.array(rows) for rows in ties.values() if len(rows) > 1):
+        for own, held in product(singles, carried):
+            if len(set(held[rows].tolist())) > 1 and same_values(np.sort(held[rows]), np.sort(own[settled[rows]])):
+                by_value = np.argsort(own[settled[rows]], kind="stable")
+                settled[rows[np.argsort(held[rows], kind="stable")]] = settled[rows][by_value]
+    return list(settled.tolist())

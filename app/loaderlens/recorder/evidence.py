@@ -9,6 +9,7 @@ import torch
 from torch.utils.data import DataLoader, Dataset, DistributedSampler, IterableDataset
 
 from loaderlens.recorder import code
+from loaderlens.recorder.fields import ARRAYS
 from loaderlens.recorder.held import held_objects, stored_rows
 from loaderlens.recorder.origins import origin_sketch
 from loaderlens.recorder.watch import GLOBAL_GENERATORS, state_digest
@@ -34,7 +35,14 @@ def _of_stream(held: list[Any]) -> dict[str, Any]:
     streams = [one for one in held if isinstance(one, IterableDataset)]
     stages = [one for one in held if "Shuffle" in type(one).__name__ and not code.is_users(type(one))]
     own = [one for one in streams if code.is_users(type(one))]
-    return {"shuffles": bool(stages) or any(code.shuffles(one, "__iter__") for one in own)}
+    attributes = [item for one in own for item in getattr(one, "__dict__", {}).items()]
+    buffers = {key: value for key, value in attributes if "buf" in key and type(value) is int}
+    reached = held_objects(held[0], through_code=True) if buffers else ()
+    return {
+        "shuffles": bool(stages) or any(code.shuffles(one, "__iter__") for one in own),
+        "buffers": buffers,
+        "stores": sorted({stored_rows(one) for _, one in reached} - {0}),
+    }
 
 
 def _of_samplers(samplers: Sequence[Any]) -> dict[str, Any]:
@@ -76,6 +84,8 @@ def _used_generators() -> dict[str, str]:
 def _of_datasets(held: list[Any], size: int | None) -> dict[str, Any]:
     datasets = [one for one in held if isinstance(one, Dataset) or one is held[0]]
     own = [one for one in datasets if not type(one).__module__.startswith(("torch.", "builtins"))]
+    attributes = list(getattr(held[0], "__dict__", {}).values())
+    arrays = [one for one in attributes if isinstance(one, ARRAYS) and stored_rows(one)]
     columns = [
         {str(key): stored_rows(column) for key, column in one.items()}
         for one in held[1:]
@@ -85,5 +95,8 @@ def _of_datasets(held: list[Any], size: int | None) -> dict[str, Any]:
         "fallback": any(map(code.has_fallback, own)),
         "ignores_index": any(map(code.ignores_index, own)),
         "seeds_each_sample": any(map(code.seeds_each_sample, own)),
+        "arrays": [
+            list(one.shape) for one in arrays if one.ndim > 1 and size not in map(stored_rows, attributes)
+        ],
         "columns": next((one for one in columns if len(set(one.values())) == 1), None),
     }

@@ -1,6 +1,6 @@
 """Notices when loading rewrites what the dataset stores, or hands out one buffer as several samples."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -13,6 +13,7 @@ from loaderlens.recorder.held import held_objects, stored_rows
 
 WATCHED_SAMPLES = 4
 MAX_STORES = 6
+MIN_ROWS = 4
 WHOLE_STORE_BYTES = 2**18
 
 
@@ -31,22 +32,45 @@ def _root(dataset: Any, index: int) -> tuple[Any, int]:
     return dataset, index
 
 
+def _is_small(store: Any) -> bool:
+    """Whether hashing all of it is quick."""
+    if type(store) is dict or type(store) is list:
+        first = next(iter(store.values() if type(store) is dict else store), None)
+        each = first.nbytes + 1000 if isinstance(first, ARRAYS) else 200 * stored_rows(first)
+        return len(store) >= MIN_ROWS and 0 < each * len(store) <= WHOLE_STORE_BYTES
+    return isinstance(store, ARRAYS) and stored_rows(store) >= MIN_ROWS and store.nbytes <= WHOLE_STORE_BYTES
+
+
+class _Watched(NamedTuple):
+    path: str
+    place: int
+    store: Any
+    row: int | None  # None for all of the store
+    before: int | None
+    is_data: bool  # it has a row for every sample, so it is no scratch buffer
+
+
 class StoredRows:
     """Hashes the stored rows of a fetch's first samples before it and after it."""
 
     def __init__(self, dataset: Any) -> None:
         self._dataset = dataset
-        self._stores: dict[int, tuple[int, list[tuple[str, Any]]]] = {}
-        self._watched: list[tuple[str, int, Any, int | None, int | None]] = []
+        self._stores: dict[int, tuple[int, list[tuple[str, Any, bool]]]] = {}
+        self._watched: list[_Watched] = []
 
-    def _stores_of(self, root: Any) -> tuple[int, list[tuple[str, Any]]]:
+    def _stores_of(self, root: Any) -> tuple[int, list[tuple[str, Any, bool]]]:
         if id(root) not in self._stores:
             size = len(root) if hasattr(root, "__len__") else 0
-            held = held_objects(root, through_code=True) if size else ()
-            stores = [
-                (path, one)
-                for path, one in held
-                if stored_rows(one) >= size or (type(one) is dict and type(next(iter(one), None)) is int)
+            held = [
+                (
+                    path,
+                    one,
+                    stored_rows(one) >= size or (type(one) is dict and type(next(iter(one), None)) is int),
+                )
+                for path, one in (held_objects(root, through_code=True) if size else ())
+            ]
+            stores = [one for one in held if one[2]] + [
+                one for one in held if not one[2] and _is_small(one[1])
             ]
             self._stores[id(root)] = size, stores[:MAX_STORES]
         return self._stores[id(root)]
@@ -56,21 +80,25 @@ class StoredRows:
         for place, key in enumerate(keys[:WATCHED_SAMPLES]):
             root, index = _root(self._dataset, key) if type(key) is int else (None, 0)
             size, stores = self._stores_of(root)
-            for path, store in stores if 0 <= index < size else ():
+            for path, store, is_data in stores if 0 <= index < size else ():
                 # Windows over a series, or a list of indices, reach rows other than their own.
-                whole = len(store) > size and getattr(store, "nbytes", np.inf) <= WHOLE_STORE_BYTES
+                whole = not is_data or (len(store) > size and _is_small(store))
                 if not (whole and place):
                     row = None if whole else index
-                    self._watched.append((path, place, store, row, _digest(_row(store, row))))
+                    self._watched.append(
+                        _Watched(path, place, store, row, _digest(_row(store, row)), is_data)
+                    )
 
     def after_fetch(self) -> dict[str, dict[str, list[int]]]:
         """For each store that changed, the places in the fetch of the samples that changed it."""
-        changed: dict[str, dict[str, list[int]]] = {"mutated": {}, "counted": {}}
-        for path, place, store, row, before in self._watched:
-            if before is not None and _digest(_row(store, row)) != before:
-                value = _row(store, row)
-                single = isinstance(value, NUMBERS) or getattr(value, "ndim", None) == 0
-                changed["counted" if single else "mutated"].setdefault(path, []).append(place)
+        changed: dict[str, dict[str, list[int]]] = {"mutated": {}, "touched": {}}
+        for one in self._watched:
+            value = _row(one.store, one.row)
+            if one.before is not None and _digest(value) != one.before:
+                counter = isinstance(value, NUMBERS) or getattr(value, "ndim", None) == 0
+                changed["mutated" if one.is_data and not counter else "touched"].setdefault(
+                    one.path, []
+                ).append(one.place)
         return changed
 
 

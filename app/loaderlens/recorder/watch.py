@@ -38,7 +38,7 @@ class Watch:
     Its notes on a batch:
     - "draws": each generator that the fetch used, with its state before and after
     - "mutated": each store that the fetch changed, with the places in the fetch of the samples that did
-    - "counted": the same, for stores of one number per sample
+    - "touched": the same, for stores that may be counters or scratch buffers
     - "buffer": the field whose one buffer several samples share
     - "batch": a hash of the collated batch, if the fetch was random
     - "erased" and "trailing": see rows.pad_values

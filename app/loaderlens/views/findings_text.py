@@ -19,7 +19,9 @@ def review_sentence(found: Review) -> str:
     counts = {severity: sum(one.severity == severity for one in found.leading) for severity in SEVERITIES}
     parts = [count(number, severity) for severity, number in counts.items() if number]
     if found.alarms:
-        return f"{listed(parts)}."
+        codes = dict.fromkeys(one.code for one in found.leading if one.severity != "note")
+        notes = f" Also {parts.pop()}." if counts["note"] else ""
+        return f"{listed(parts)}: {listed(list(codes), most=4)}.{notes}"
     return f"No errors or warnings{f', and {parts[0]}' if parts else ''}."
 
 

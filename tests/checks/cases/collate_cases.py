@@ -332,3 +332,49 @@ def sparse_features(n=48):
 @healthy()
 def some_samples_skipped_at_random(n=96):
     return train(table(n), lambda samples: default_collate(samples[: random.randint(6, 8)]))
+
+
+@faulty("labels-misaligned")
+def weights_left_out_of_the_sort(n=48):
+    def collate(samples):
+        xs, ys, _ = zip(*sorted(samples, key=lambda sample: -len(sample[0])))
+        return pad(xs), torch.tensor(ys), torch.tensor([weight for *_, weight in samples])
+
+    return train([(x, y, index / 7) for index, (x, y) in enumerate(labelled(n))], collate)
+
+
+@faulty("pad-collision")
+def lengths_count_what_is_not_zero(n=48):
+    return train([text % 20 for text in texts(n)], lambda xs: (pad(xs), (pad(xs) != 0).sum(1)))
+
+
+@faulty("batch-axis")
+def time_first_beside_an_attention_mask(n=48):
+    return train(
+        texts(n, low=9), lambda xs: {"input_ids": pad_sequence(xs), "attention_mask": real(xs).long()}
+    )
+
+
+@healthy()
+def shifted_targets_and_their_lengths(n=48):
+    return train(ended(n), lambda xs: (pad(xs, END)[:, :-1], pad(xs, -100)[:, 1:], lengths(xs) - 1))
+
+
+@healthy()
+def start_token_is_left_out_of_the_loss(n=48):
+    def collate(xs):
+        return {"input_ids": pad(xs), "labels": pad(xs, -100).masked_fill(pad(xs) == 1, -100)}
+
+    return train([torch.cat([torch.tensor([1]), text]) for text in texts(n)], collate)
+
+
+@healthy()
+def end_token_begins_each_text_and_pads(n=48):
+    return train([text.flip(0) for text in ended(n)], lambda xs: (pad(xs, END)[:, :-1], pad(xs, -100)[:, 1:]))
+
+
+@healthy()
+def crops_are_concatenated(n=48):
+    return train(
+        [(x.view(3, 4), y) for x, y in table(n)], apart(lambda xs, ys: (torch.cat(xs), torch.stack(ys)))
+    )

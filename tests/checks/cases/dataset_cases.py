@@ -448,3 +448,76 @@ def clamped_in_place(n=48):
 @healthy()
 def all_zeros(n=48):
     return train(TensorDataset(torch.zeros(n, 12)))
+
+
+@faulty("samples-dropped")
+def length_counts_batches(n=160):
+    class Ported(Rows):
+        def __len__(self):
+            return n // 8
+
+        def __getitem__(self, index):
+            return self.rows[index]
+
+    return train(Ported(n))
+
+
+@healthy()
+def each_index_gives_eight_rows(n=160):
+    class Blocks(Rows):
+        def __len__(self):
+            return len(self.rows) // 8
+
+        def __getitem__(self, index):
+            return self.rows[index * 8 : index * 8 + 8]
+
+    return train(Blocks(n + 64))
+
+
+@faulty("same-augmentation")
+def cached_after_the_transform(n=48):
+    class Frozen(Cached):
+        def __getitem__(self, index):
+            if index not in self.cache:
+                self.cache[index] = jitter(self.rows[index])
+            return self.cache[index]
+
+    return train(Frozen(n, None))
+
+
+@faulty("same-order", epochs=3)
+def global_seed_is_set_for_every_sample(n=48):
+    class Reseeding(Rows):
+        def __getitem__(self, index):
+            torch.manual_seed(0)
+            return jitter(self.rows[index])
+
+    return train(Reseeding(n))
+
+
+@faulty("data-mutated")
+def rows_stored_by_name(n=48):
+    class Named(Dataset):
+        def __init__(self):
+            self.frames = {f"frame-{index}": row for index, row in enumerate(rows(n).numpy())}
+
+        def __len__(self):
+            return n
+
+        def __getitem__(self, index):
+            frame = self.frames[f"frame-{index}"]
+            frame /= 255
+            return frame
+
+    return train(Named())
+
+
+@healthy()
+def scratch_buffer_and_a_seed_for_each_epoch(n=48):
+    class Scratch(SeededByEpoch):
+        buffer = torch.zeros(12)
+
+        def __getitem__(self, index):
+            return self.buffer.copy_(super().__getitem__(index)).clone()
+
+    return train(Scratch(n))

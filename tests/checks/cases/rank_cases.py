@@ -161,3 +161,23 @@ def one_split_and_every_rank_evaluates(n=96):
 @healthy()
 def one_rank_of_four_alone(n=96):
     return spread(table(n), num_replicas=4, rank=1)
+
+
+@faulty("rank-overlap", ranks=2, role="eval")
+def evaluation_is_not_shared_out(n=48):
+    return DataLoader(table(n), 6)
+
+
+@healthy(ranks=2)
+def copies_go_to_different_ranks(n=48):
+    class Repeating:
+        def __init__(self):
+            self.num_repeats, self.epoch = 2, 0
+
+        def set_epoch(self, epoch):
+            self.epoch = epoch
+
+        def __iter__(self):
+            return iter(random.Random(self.epoch).sample(range(n), n)[: n // 2])
+
+    return DataLoader(Transformed(table(n), jitter), 6, sampler=Repeating(), drop_last=True)

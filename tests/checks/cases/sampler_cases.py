@@ -400,3 +400,56 @@ def order_alone(n=97):
 @healthy(max_batches=3)
 def cut_short(n=97):
     return DataLoader(table(n), 8, shuffle=True)
+
+
+@healthy(max_batches=30)
+def endless_sampler_with_a_seed(n=40):
+    class Endless:
+        def __iter__(self):
+            generator = torch.Generator().manual_seed(0)
+            while True:
+                yield from torch.randperm(n, generator=generator).tolist()
+
+    return DataLoader(table(n), 8, sampler=Endless())
+
+
+@healthy()
+def keys_are_names(n=40):
+    data = {f"item-{index}": row for index, row in enumerate(rows(n))}
+    return DataLoader(data, 8, sampler=SubsetRandomSampler(list(data)), drop_last=True)
+
+
+@healthy()
+def batches_under_a_budget(n=96):
+    sizes = rng().integers(1, 30, n) ** 2
+
+    def batches():
+        made = [[]]
+        for index in sorted(shuffled(n), key=lambda index: sizes[index] // 50):
+            if sizes[[*made[-1], index]].sum() > 1000:
+                made.append([])
+            made[-1].append(index)
+        return random.sample(made, len(made))
+
+    return DataLoader(table(n, torch.tensor(sizes // 300)), batch_sampler=Custom(batches))
+
+
+@faulty("samples-dropped", role="eval")
+def own_evaluation_sampler_drops_the_remainder(n=97):
+    return DataLoader(table(n), batch_sampler=Custom(lambda: chunks(range(n), 8)[: n // 8]))
+
+
+@faulty("samples-dropped")
+def own_unshuffled_sampler_drops_the_remainder(n=97):
+    return DataLoader(table(n), batch_sampler=Custom(lambda: chunks(range(n), 8)[: n // 8]))
+
+
+@faulty("samples-dropped")
+def buckets_keep_their_leftovers(n=100):
+    class Leaky(Buckets):
+        drop_last = True
+
+        def __init__(self):
+            self.keys = classes(n, 5, stream=9).tolist()
+
+    return DataLoader(table(n), batch_sampler=Leaky())

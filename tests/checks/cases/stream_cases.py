@@ -127,7 +127,7 @@ def length_of_all_ranks(n=64):
     return DataLoader(SizedStream(lambda: share(data, rank()), n), 8)
 
 
-@faulty("length-mismatch")
+@faulty("samples-dropped")
 def length_before_a_filter(n=64):
     data = items(n)
     return DataLoader(SizedStream(lambda: (item for item in data if item[1]), n), 4)
@@ -298,3 +298,26 @@ def shorter_rank_wraps_round(n=61):
         return share(data + data[: -len(data) % rank()[1]] if rank()[1] > 1 else data, rank())
 
     return DataLoader(Stream(read), 4)
+
+
+class Reservoir(IterableDataset):
+    def __init__(self, data, buffer_size, flush):
+        self.data, self.buffer_size, self.flush = data, buffer_size, flush
+
+    def __iter__(self):
+        buffer = []
+        for item in self.data:
+            buffer.append(item)
+            if len(buffer) > self.buffer_size:
+                yield buffer.pop(random.randrange(len(buffer)))
+        yield from buffer if self.flush else ()
+
+
+@faulty("samples-dropped")
+def buffer_is_never_emptied(n=100):
+    return DataLoader(Reservoir(items(n), 20, flush=False), 8)
+
+
+@healthy()
+def buffer_is_emptied(n=100):
+    return DataLoader(Reservoir(items(n - n % 2), 20, flush=True), 8)

@@ -90,16 +90,18 @@ def same_augmentation(trace: Trace, loader: LoaderTrace) -> Outcomes:
             if batches > (1 if loader.info.stream else 0) and not by_sample:
                 kinds[_kind(*pair)][name] = None
     if kinds:
-        yield _repeated_draws(loader, kinds)
+        yield _repeated_draws(trace, loader, kinds)
     elif noted(loader, "draws") and len(epochs) < 2:
         yield scope.ONE_EPOCH
     elif not noted(loader, "draws") and len(epochs) > 1 and _changed(loader, epochs[0], epochs[1])[0]:
         yield Unchecked("the samples change, but by no generator that LoaderLens can reach")
 
 
-def _repeated_draws(loader: LoaderTrace, kinds: dict[str, dict[str, None]]) -> Verdict:
+def _repeated_draws(trace: Trace, loader: LoaderTrace, kinds: dict[str, dict[str, None]]) -> Verdict:
     has_workers = loader.epochs[0].batches.worker.max(initial=UNKNOWN) != UNKNOWN
-    harmful = ["workers", *["ranks"] * int(has_workers), *["epochs"] * (loader.role == "train")]
+    # A training script's main process shares its generators with the model, for which one seed is usual.
+    usual = trace.origin == "recording" and not has_workers
+    harmful = ["workers", *["ranks"] * (not usual), *["epochs"] * (loader.role == "train")]
     among_whom: list[str] = [kind for kind in ("workers", "ranks", "epochs") if kind in kinds] or list(kinds)
     names = list({name: None for kind in among_whom for name in kinds[kind]})
     if among_whom == ["ranks"]:
@@ -120,6 +122,7 @@ def _repeated_draws(loader: LoaderTrace, kinds: dict[str, dict[str, None]]) -> V
         cause,
         fix,
         query={"lanes": "worker"} if has_workers else {},
+        only_effect_of=None if loader.info.stream else () if has_workers else ("same-order",),
     )
 
 
@@ -128,15 +131,29 @@ def _frozen(loader: LoaderTrace, epochs: list[Epoch]) -> Verdict | None:
     found = evidence(loader)
     has_set_epoch = loader.info.dataset_class in loader.info.facts.get("has_set_epoch", ())
     transforms = found.get("origins", {}).get("stored") or has_set_epoch
-    if loader.role != "train" or len(epochs) < 2 or not (found.get("seeds_each_sample") and transforms):
+    drew = [any("draws" in note for note in epoch.batches.notes.values()) for epoch in epochs[:2]]
+    cached = drew == [True, False] and not loader.info.stream
+    if (
+        loader.role != "train"
+        or len(epochs) < 2
+        or not ((found.get("seeds_each_sample") or cached) and transforms)
+    ):
         return None
     changed, compared = changed_ids(loader, epochs)
     if len(changed) or compared < 8:
         return None
+    same = f"all {count(compared, 'sample')} come out the same in both epochs."
+    if cached:
+        return Verdict(
+            "warning",
+            f"Loading makes random draws only in the first epoch, and {same}",
+            "The samples are cached after the random transform, so each has one augmentation for good.",
+            "return self.transform(self.cache[index])  # cache what was read, and transform it on every call",
+        )
     stale = has_set_epoch and loader.info.settings["persistent_workers"]
     return Verdict(
         "warning",
-        f"__getitem__ seeds a generator, and all {count(compared, 'sample')} come out the same in both epochs.",
+        f"__getitem__ seeds a generator, and {same}",
         STALE_COPIES
         if stale
         else "The seed does not change with the epoch, so each sample has one augmentation for good.",

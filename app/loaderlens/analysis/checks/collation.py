@@ -4,6 +4,7 @@ import numpy as np
 
 from loaderlens.analysis.checks import scope
 from loaderlens.analysis.checks.finding import Outcomes, Unchecked, Verdict
+from loaderlens.analysis.padding import padded_fields
 from loaderlens.traces.batches import Field, Flag, Layout
 from loaderlens.traces.model import LoaderTrace, Trace
 from loaderlens.views.words import count, field_name, listed
@@ -42,7 +43,9 @@ def labels_misaligned(trace: Trace, loader: LoaderTrace) -> Outcomes:
             )
             return
     flags = np.concatenate([epoch.batches.flags for epoch in loader.epochs])
-    if (flags & Flag.ROWS_UNMATCHED).any():
+    # Labels in the sampler's order say nothing if the inputs could not be found beside them.
+    unseen = loader.info.settings["collate"] != "default" and loader.fields["label"] and not flags.any()
+    if unseen or (flags & Flag.ROWS_UNMATCHED).any():
         yield Unchecked("the collate function changes the samples too much to find their rows")
     elif (flags & Flag.LABELS_CONVERTED).any():
         yield Unchecked("the collate function converts the labels")
@@ -56,7 +59,11 @@ def batch_axis(trace: Trace, loader: LoaderTrace) -> Outcomes:
     usable = np.flatnonzero(batches.sizes > 1)[:20].tolist()
     for batch in usable:
         layout, rows = batches.layout(batch), int(batches.sizes[batch])
-        if found := _turned_lists(loader, layout, rows) or _batch_second(layout, rows):
+        if (
+            found := _turned_lists(loader, layout, rows)
+            or _batch_second(layout, rows)
+            or _joined(loader, layout, rows)
+        ):
             yield found
             return
 
@@ -91,6 +98,7 @@ def _batch_second(layout: Layout, rows: int) -> Verdict | None:
     # Sequence models take (time, batch) beside one label per sample, a padding mask, or CTC's targets.
     masks = {one.own_mask for one in layout.paddings}
     rivals = [one for one in first if one.name in axes and one.name not in masks and _alike(one, second[0])]
+    rivals += [one for one in first if "attention_mask" in one.name]  # which only batch-first models take
     other = (rivals or first)[0]
     return Verdict(
         "warning" if rivals else "note",
@@ -100,6 +108,22 @@ def _batch_second(layout: Layout, rows: int) -> Verdict | None:
         "pad_sequence(sequences, batch_first=True)",
         page="padding",
     )
+
+
+def _joined(loader: LoaderTrace, layout: Layout, rows: int) -> Verdict | None:
+    """Samples of one shape that were concatenated where they could have been stacked."""
+    beside = next((one for one in layout.fields if one.shape[:1] == (rows,)), None)
+    shapes = [tuple(shape) for _, shape, _ in loader.fields["fields"] if len(shape) > 1 and shape[0] > 1]
+    for one in layout.fields if beside and not padded_fields(loader) else ():
+        if beside and any(one.shape == (rows * shape[0], *shape[1:]) for shape in shapes):
+            return Verdict(
+                "note",
+                f"Field {field_name(one.name)} is {tuple(one.shape)}, with no batch axis, "
+                f"but field {field_name(beside.name)} is {tuple(beside.shape)}.",
+                "torch.cat joins the samples along their own first axis.",
+                "torch.stack(samples)",
+            )
+    return None
 
 
 def _alike(first: Field, second: Field) -> bool:

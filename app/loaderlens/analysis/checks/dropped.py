@@ -30,6 +30,8 @@ FIXES: dict[CauseKind, tuple[str, dict[str, bool]]] = {
     NOT_DRAWN: (f"order = torch.randperm(len(dataset)).tolist()\n{fixes.EVERY_BATCH}", {}),
 }
 
+OWN_CAUSES: dict[CauseKind, tuple[str, ...]] = {"filtered by collate": ("labels-misaligned",)}
+
 
 @dataclass
 class Loss:
@@ -45,6 +47,7 @@ class Loss:
         usual_fix, settings = FIXES.get(kind, ("", {}))
         if kind == NOT_DRAWN and not self.loader.info.sampler["custom"]:
             usual_fix = fixes.SPLIT_BY_SUBSET
+        upstream = kind not in ("drop_last", "evening ranks", "filtered by collate")
         what = (
             f"{self.missing:,} of {count(self.total, 'sample')} ({percent(self.missing / self.total)}) "
             f"{are(self.missing)} missing from epoch {self.epoch.number}."
@@ -58,13 +61,16 @@ class Loss:
             "coverage",
             self.epoch,
             settings=settings,
-            explains=() if harm is None else ("samples-repeated", "length-mismatch"),
+            explains=("samples-repeated", "length-mismatch") if harm is not None and upstream else (),
+            only_effect_of=None
+            if upstream and kind != "drop_last in each worker"
+            else OWN_CAUSES.get(kind, ("same-order",)),
         )
 
 
 def samples_dropped(trace: Trace, loader: LoaderTrace) -> Outcomes:
     epochs = scope.whole_epochs(loader)
-    if hidden := unreachable.counted_columns(loader) or unreachable.sharded_twice(loader):
+    if hidden := unreachable.hidden_loss(trace, loader):
         yield hidden
     elif not epochs:
         yield scope.PARTIAL

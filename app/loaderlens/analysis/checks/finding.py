@@ -42,6 +42,9 @@ class Verdict:
     query: dict[str, Any] = field(default_factory=dict)
     settings: dict[str, Any] = field(default_factory=dict)
     explains: tuple[str, ...] = ()  # the codes of the effects that this cause has
+    only_effect_of: tuple[str, ...] | None = (
+        None  # where most causes with such an effect cannot be this one's
+    )
 
 
 class Unchecked(NamedTuple):

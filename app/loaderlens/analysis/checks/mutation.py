@@ -3,12 +3,12 @@
 import numpy as np
 
 from loaderlens.analysis.checks import scope
-from loaderlens.analysis.checks.finding import Outcomes, Verdict
-from loaderlens.analysis.content import changed_ids, noted
+from loaderlens.analysis.checks.finding import Outcomes, Unchecked, Verdict
+from loaderlens.analysis.content import changed_ids, evidence, noted
 from loaderlens.traces.model import Epoch, LoaderTrace, Trace
 from loaderlens.views.words import count, field_name, listed
 
-KINDS = ("mutated", "counted")
+KINDS = ("mutated", "touched")
 COPY_FIRST = """\
 def __getitem__(self, index):
     sample = copy.deepcopy(self.data[index])  # or .clone(), before anything changes it in place"""
@@ -36,7 +36,11 @@ def data_mutated(trace: Trace, loader: LoaderTrace) -> Outcomes:
             explains=EFFECTS,
         )
     elif stores:
-        yield _rewritten(trace, loader, stores)
+        verdict = _rewritten(trace, loader, stores)
+        if verdict.severity != "note" or noted(loader, "mutated"):
+            yield verdict
+    elif loader.info.stream:
+        yield Unchecked("no buffer is shared, but what a stream stores is not watched")
 
 
 def _mutated(epoch: Epoch, *kinds: str) -> list[tuple[int, int]]:
@@ -54,15 +58,18 @@ def _mutated(epoch: Epoch, *kinds: str) -> list[tuple[int, int]]:
 
 def _changes_again(loader: LoaderTrace, first: Epoch, second: Epoch) -> bool:
     """Whether a stored row that one process had loaded before changed once more. A cache is filled only once."""
-    if not noted(loader, "draws"):
-        return True  # nothing else could have changed the samples
+    if not (
+        noted(loader, "draws")
+        or evidence(loader).get("seeds_each_sample")
+        or loader.info.facts.get("has_set_epoch")
+    ):
+        return bool(_mutated(second, *KINDS))  # nothing else could have changed the samples
     if loader.info.settings["num_workers"] and not loader.info.settings["persistent_workers"]:
         return False
+    # Random transforms leave labels alone, so changed labels speak even for what may be a counter.
+    relabelled = len(changed_ids(loader, [first, second], "labels")[0])
+    again = _mutated(second, *KINDS) if relabelled else _mutated(second, "mutated")
     workers = first.batches.per_sample(first.batches.worker)
-    # A number for each sample is more often a counter than data, unless the labels show it.
-    again = _mutated(second, "mutated") + (
-        _mutated(second, "counted") if len(changed_ids(loader, [first, second], "labels")[0]) else []
-    )
     return any(((first.batches.ids == one) & (workers == worker)).any() for worker, one in again)
 
 
@@ -84,7 +91,13 @@ def _rewritten(trace: Trace, loader: LoaderTrace, stores: list[str]) -> Verdict:
             f" {len(changed):,} of {count(compared, 'sample')} come out differently the second time."
         )
         verdict.ids, verdict.epoch = changed, epochs[1]
-    elif failure and failure.loader == loader.name and failure.epoch and failure.kind != "stopped":
+    elif (
+        noted(loader, "mutated")
+        and failure
+        and failure.loader == loader.name
+        and failure.epoch
+        and failure.kind != "stopped"
+    ):
         verdict.message += " The loader fails when it comes to the changed data."
     else:
         verdict.severity, verdict.explains = "note", ()

@@ -60,6 +60,18 @@ def same_order(trace: Trace, loader: LoaderTrace) -> Outcomes:
     if orders is None:
         yield scope.ONE_EPOCH if len(epochs) < 2 else scope.UNKNOWN_IDENTITY
         return
+    if (
+        trace.origin != "recording"
+        and not epochs[0].complete
+        and epochs[0].passes[0].declared_batches is None
+    ):
+        yield Unchecked("the loader may be endless, and then it is begun only once")
+        return
+    if len(orders) > (3 if trace.origin == "recording" else 2) and not np.array_equal(orders[0], orders[1]):
+        epochs, orders = (
+            epochs[1:],
+            orders[1:],
+        )  # a seed that is set while loading holds from the second epoch on
     has_set_epoch = loader.info.facts.get("has_set_epoch")
     called = (
         bool(has_set_epoch) and trace.origin != "recording" and trace.settings.get("set_epoch") is not False
@@ -82,12 +94,14 @@ def same_order(trace: Trace, loader: LoaderTrace) -> Outcomes:
         return
     verdict = Verdict(
         "warning",
-        f"The loader shuffles, but all {len(epochs)} epochs deliver their {count(length, 'sample')}"
+        f"The loader shuffles, but {len(epochs)} epochs in a row deliver their {count(length, 'sample')}"
         f"{' on the first rank' if len(loader.ranks) > 1 else ''} in the same order.",
         "The shuffle is made once, or from the same seed in every epoch.",
         NEW_ORDER if loader.info.stream or loader.info.sampler["custom"] else fixes.SHUFFLE,
         epoch=epochs[1],
-        explains=("samples-dropped", "same-augmentation"),
+        explains=("samples-dropped", "same-augmentation")
+        if scope.replicas(loader) < 2
+        else ("samples-dropped",),
     )
     if called and loader.info.stream and loader.info.settings["persistent_workers"]:
         verdict.cause, verdict.fix, verdict.settings = (

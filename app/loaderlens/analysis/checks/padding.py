@@ -73,7 +73,7 @@ def pad_collision(trace: Trace, loader: LoaderTrace) -> Outcomes:
             "error",
             f"In the first {count(len(erased), 'batch')}, all {sum(one['count'] for one in erased):,} real values of "
             f"{field_name(first['field'])} that equal the pad value {first['value']} are hidden by {field_name(first['by'])}.",
-            f"The labels are masked by comparing with {first['value']}, which is also a real value.",
+            f"The padding is found by comparing with {first['value']}, which is also a real value.",
             MASK_BY_LENGTH,
             page="padding",
             epoch=epoch,

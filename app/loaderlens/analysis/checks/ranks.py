@@ -14,7 +14,7 @@ from loaderlens.traces.batches import Array
 from loaderlens.traces.model import Epoch, LoaderTrace, Trace
 from loaderlens.views.words import count, listed, percent
 
-EFFECTS = ("samples-repeated", "samples-dropped", "length-mismatch", "same-augmentation", "uneven-ranks")
+EFFECTS = ("samples-repeated", "samples-dropped", "length-mismatch", "same-augmentation")
 SAME_DRAWS = """\
 generator = torch.Generator().manual_seed(seed + rank)
 sampler = WeightedRandomSampler(weights, len(weights) // world_size, generator=generator)"""
@@ -29,7 +29,7 @@ def rank_overlap(trace: Trace, loader: LoaderTrace) -> Outcomes:
         yield scope.ONE_RANK if len(loader.ranks) < 2 else scope.NOT_LOADED
     elif loader.info.stream and (loader.identity == "unknown" or loader.expected is None):
         yield from _by_content(loader, epochs)
-    elif found := _by_id(loader, epochs) or _under_other_indices(loader, epochs[0]):
+    elif found := _by_id(trace, loader, epochs) or _under_other_indices(loader, epochs[0]):
         yield found
     elif not scope.whole_epochs(loader):
         yield scope.PARTIAL
@@ -42,7 +42,7 @@ def _shared(loader: LoaderTrace, epoch: Epoch) -> Array:
     return ids[holders > 1]
 
 
-def _by_id(loader: LoaderTrace, epochs: list[Epoch]) -> Verdict | None:
+def _by_id(trace: Trace, loader: LoaderTrace, epochs: list[Epoch]) -> Verdict | None:
     epoch = max(epochs, key=lambda epoch: coverage(loader, epoch).repeats or 0)
     seen = coverage(loader, epoch)
     if not seen.repeats or not seen.unique or not len(shared := _shared(loader, epoch)):
@@ -62,7 +62,7 @@ def _by_id(loader: LoaderTrace, epochs: list[Epoch]) -> Verdict | None:
         verdict.cause = "Samples are repeated so that all ranks get equally many."
     elif evidence(loader).get("sampler_repeats") or (drawn and not _in_step(orders)):
         verdict.cause = "The sampler repeats samples, and the copies may go to any rank."
-    elif scope.is_eval(loader) and len(shared) == seen.unique and not drawn:
+    elif scope.is_eval(loader) and len(shared) == seen.unique and not drawn and len(trace.loaders) > 1:
         verdict.cause = (
             "Every rank evaluates on everything. The score is right if nothing sums it over the ranks."
         )

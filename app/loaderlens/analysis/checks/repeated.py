@@ -13,17 +13,17 @@ from loaderlens.traces.model import Epoch, LoaderTrace, Trace
 from loaderlens.views.words import are, count, percent
 
 UNSHARDED: CauseKind = "stream not sharded by worker"
-EFFECTS = ("samples-dropped", "length-mismatch", "same-augmentation", "poor-shuffle")
+EFFECTS = ("samples-dropped", "length-mismatch", "same-augmentation")
 
 
 def samples_repeated(trace: Trace, loader: LoaderTrace) -> Outcomes:
     epochs = [epoch for epoch in loader.epochs if len(epoch.batches)]
     if loader.info.stream and (loader.identity == "unknown" or loader.expected is None):
-        yield from _without_identity(loader, epochs)
+        yield from _without_identity(trace, loader, epochs)
         return
     epoch = max(epochs, key=lambda epoch: coverage(loader, epoch).repeats or 0, default=None)
     repeats = epoch and coverage(loader, epoch).repeats
-    verdicts = [_judge(loader, epoch) if epoch and repeats else None, substitution(trace, loader)]
+    verdicts = [_judge(trace, loader, epoch) if epoch and repeats else None, substitution(trace, loader)]
     if found := [one for one in verdicts if one]:
         yield min(found, key=lambda one: one.severity == "note")
     elif epoch and repeats is None:
@@ -32,7 +32,7 @@ def samples_repeated(trace: Trace, loader: LoaderTrace) -> Outcomes:
         yield scope.PARTIAL
 
 
-def _judge(loader: LoaderTrace, epoch: Epoch) -> Verdict:
+def _judge(trace: Trace, loader: LoaderTrace, epoch: Epoch) -> Verdict:
     seen, causes = coverage(loader, epoch), dict(repeat_causes(loader, epoch))
     assert seen.repeated_ids is not None and seen.unique is not None
     repeated = len(seen.repeated_ids)
@@ -49,7 +49,7 @@ def _judge(loader: LoaderTrace, epoch: Epoch) -> Verdict:
     if UNSHARDED in causes and not (filling and len(loader.ranks) > 1):
         if causes[UNSHARDED] < 0.9 * seen.unique:
             verdict.cause = fixes.overlapping("workers")
-        return _unsharded(loader, verdict)
+        return _unsharded(trace, loader, verdict)
     if filling:
         verdict.cause = "Samples are repeated so that all ranks get equally many."
         scored = scope.is_eval(loader) or (loader.role == "eval" and "filling ranks" in causes)
@@ -82,9 +82,11 @@ def _judge(loader: LoaderTrace, epoch: Epoch) -> Verdict:
     return verdict
 
 
-def _unsharded(loader: LoaderTrace, verdict: Verdict) -> Verdict:
+def _unsharded(trace: Trace, loader: LoaderTrace, verdict: Verdict) -> Verdict:
     verdict.fix = fixes.SHARD_BY_READER if len(loader.ranks) > 1 else fixes.SHARD_BY_WORKER
     verdict.settings = {"num_workers": 0} if len(loader.ranks) == 1 else {}
+    if "shard" in trace.facts.get("options", {}):
+        verdict.settings = {"shard": True}
     verdict.explains, verdict.page, verdict.query = EFFECTS, "batches", {"lanes": "worker"}
     return verdict
 
@@ -104,7 +106,7 @@ def _batches_overlap(batches: Batches) -> bool:
     )
 
 
-def _without_identity(loader: LoaderTrace, epochs: list[Epoch]) -> Outcomes:
+def _without_identity(trace: Trace, loader: LoaderTrace, epochs: list[Epoch]) -> Outcomes:
     """Equal rows look like repeats here, so only whole copies of the stream count."""
     for epoch in epochs:
         readers = _whole_copies(loader, epoch)
@@ -114,12 +116,14 @@ def _without_identity(loader: LoaderTrace, epochs: list[Epoch]) -> Outcomes:
                 f"that a single reader gets, once for each {readers}."
             )
             cause = f"Every {readers} reads its own copy of the stream."
-            yield _unsharded(loader, Verdict("warning", message, cause, epoch=epoch))
+            yield _unsharded(trace, loader, Verdict("warning", message, cause, epoch=epoch))
             return
     shares = [share for epoch in epochs if (share := copied_share(loader, epoch, "worker")) is not None]
     if shares and min(shares) >= 0.9:
         message = f"{percent(shares[0])} of what one worker delivers also comes from another."
-        yield _unsharded(loader, Verdict("warning", message, fixes.explained([UNSHARDED]), epoch=epochs[0]))
+        yield _unsharded(
+            trace, loader, Verdict("warning", message, fixes.explained([UNSHARDED]), epoch=epochs[0])
+        )
     elif loader.identity == "unknown":
         yield scope.UNKNOWN_IDENTITY
     elif not epochs or np.any([coverage(loader, epoch).repeats != 0 for epoch in epochs]):

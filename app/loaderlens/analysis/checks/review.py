@@ -85,14 +85,16 @@ def review(trace: Trace) -> Review:
 def _under_their_causes(
     trace: Trace, loader: LoaderTrace, verdicts: list[tuple[str, Verdict]]
 ) -> list[Finding]:
-    found: list[Finding] = []
-    leader_of: dict[str, str] = {}
+    explainers: list[tuple[Finding, Verdict]] = []
     for code, verdict in sorted(verdicts, key=lambda pair: pair[1].severity == "note"):
-        found.append(_finding(trace, loader, code, verdict, leader_of.get(code)))
-        for effect in verdict.explains:
-            if effect != code and all(effect != earlier.code for earlier in found):
-                leader_of.setdefault(effect, leader_of.get(code, code))
-    return found
+        causes = (
+            cause.caused_by or cause.code
+            for cause, its in explainers
+            if code in its.explains
+            and (verdict.only_effect_of is None or cause.code in verdict.only_effect_of)
+        )
+        explainers.append((_finding(trace, loader, code, verdict, next(causes, None)), verdict))
+    return [finding for finding, _ in explainers]
 
 
 def _finding(

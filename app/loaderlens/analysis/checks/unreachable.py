@@ -2,17 +2,68 @@
 
 import math
 
-import numpy as np
-
 from loaderlens.analysis.causes import filtered_count
 from loaderlens.analysis.checks import fixes, scope
 from loaderlens.analysis.checks.finding import Outcomes, Unchecked, Verdict
 from loaderlens.analysis.content import evidence
-from loaderlens.traces.model import Epoch, LoaderTrace
+from loaderlens.traces.model import Epoch, LoaderTrace, Trace
 from loaderlens.views.words import count, listed, percent
 
 
-def counted_columns(loader: LoaderTrace) -> Verdict | None:
+def hidden_loss(trace: Trace, loader: LoaderTrace) -> Verdict | None:
+    if loader.info.stream:
+        return _stream_ends_early(trace, loader)
+    return _counted_columns(loader) or _counted_batches(loader) or _sharded_twice(loader)
+
+
+def _stream_ends_early(trace: Trace, loader: LoaderTrace) -> Verdict | None:
+    """A loss that a single reader has too, so that the reference pass cannot show it."""
+    gets, declared, found = loader.dataset_size, loader.info.dataset_size, evidence(loader)
+    if not gets or not loader.info.sampler.get("batch_size"):
+        return None
+    for rows in [declared] if declared else found.get("stores", ()):
+        for name, size in found.get("buffers", {}).items():
+            if rows - gets in (size, size - 1) and gets < rows:
+                return Verdict(
+                    "warning",
+                    f"The stream holds {count(rows, 'sample')}, but a single reader gets {gets:,}.",
+                    f"As many are lost as {name} holds: the buffer is not emptied when the source ends.",
+                    "# after the loop that fills the buffer\nrandom.shuffle(buffer)\nyield from buffer",
+                    explains=("length-mismatch",),
+                )
+    if declared and gets < declared and not trace.settings.get("ranks"):
+        return Verdict(
+            "warning",
+            f"len(dataset) is {declared:,}, but a single reader of the stream gets {count(gets, 'sample')}.",
+            "The stream skips samples or ends early, or __len__ counts samples that it was never meant to yield.",
+            "assert sum(1 for _ in dataset) == len(dataset)",
+            explains=("length-mismatch",),
+        )
+    return None
+
+
+def _counted_batches(loader: LoaderTrace) -> Verdict | None:
+    """`len(rows) // batch_size` is the length of a dataset that gives batches, not of one that gives rows."""
+    size, each = loader.dataset_size or 0, loader.info.sampler.get("batch_size") or 1
+    shapes = [list(shape) for _, shape, _ in loader.fields["fields"] if shape]
+    for rows, *shape in evidence(loader).get("arrays", ()):
+        if (
+            each > 3
+            and size in (rows // each, -(-rows // each))
+            and shape in shapes
+            and not scope.is_eval(loader)
+        ):
+            return Verdict(
+                "warning",
+                f"len(dataset) is {size:,}, but the dataset holds {count(rows, 'row')}: {rows - size:,} are never loaded.",
+                f"__len__ seems to count batches of {each:,}, not samples.",
+                "def __len__(self):\n    return len(self.data)",
+                explains=("tiny-batch",),
+            )
+    return None
+
+
+def _counted_columns(loader: LoaderTrace) -> Verdict | None:
     """`len(self.encodings)` counts the keys of a dict of columns."""
     columns, size = evidence(loader).get("columns", {}), loader.dataset_size or 0
     rows = min(columns.values(), default=0)
@@ -27,7 +78,7 @@ def counted_columns(loader: LoaderTrace) -> Verdict | None:
     )
 
 
-def sharded_twice(loader: LoaderTrace) -> Verdict | None:
+def _sharded_twice(loader: LoaderTrace) -> Verdict | None:
     """Each rank holds its own share of the data, and its sampler takes a share of that."""
     found = [info.facts.get("evidence", {}) for info in loader.infos.values()]
     sketches = [one.get("origins", {}) for one in found]
@@ -93,7 +144,6 @@ def by_count(loader: LoaderTrace, epochs: list[Epoch]) -> Outcomes:
             if by_drop_last
             else "The shares of the workers or ranks do not add up to the stream.",
             "" if by_drop_last else fixes.SHARD_BY_READER,
-            np.zeros(0, np.int64),
             epoch=epoch,
             settings={"drop_last": False} if by_drop_last else {},
             explains=("length-mismatch",),

@@ -48,15 +48,19 @@ def check_alignment(
     if not misaligned and match.placements and len(carried) > bool(flags & Flag.LABELS_AGREE):
         own = next(iter(match.placements.values())).extents[:, FULL].max(axis=1, initial=0).tolist()
         misaligned = _check_values(own, carried)[1] if min(own) < max(own) else None
-    if not misaligned and flags != Flag.LABELS_AGREE and order != list(range(len(order))):
-        own, misaligned = None, _left_behind(order, columns or {}, leaves, arrays)
+    if not misaligned and order != list(range(len(order))):
+        single = [
+            one for one in (columns or {}).values() if isinstance(one, Numbers) and len(one) == len(one.flat)
+        ]
+        if len(single) > (flags == Flag.LABELS_AGREE):
+            own, misaligned = _left_behind(order, single, leaves, arrays)
     for name, its_order in match.reordered.items():
         if not misaligned and not any(_same_cells(arrays[name], arrays[other]) for other in match.placements):
             own, rows = None, _rows_that_differ(its_order, order)
             inputs = _inputs(match, arrays)
             rows = [row for row in rows if inputs[row] != inputs[order.index(its_order[row])]]
             misaligned = {"field": name, "rows": rows, "by_value": False} if rows else None
-    if misaligned and own:
+    if misaligned and own and misaligned["field"] in carried:
         # Equal inputs may have been found in each other's rows.
         inputs = _inputs(match, arrays)
         if Counter(zip(inputs, _comparable(own))) == Counter(
@@ -108,22 +112,20 @@ def _check_values(own: list[Any], carried: dict[str, list[Any]]) -> tuple[Flag, 
 
 
 def _left_behind(
-    order: list[int], columns: Mapping[str, Column], leaves: Mapping[str, Any], arrays: Mapping[str, Array]
-) -> dict[str, Any] | None:
-    """A field that still stands as it was fetched, though the input was filtered."""
-    for column in columns.values():
-        if not isinstance(column, Numbers) or not len(order) < len(column) == len(column.flat):
-            continue
+    order: list[int], columns: list[Numbers], leaves: Mapping[str, Any], arrays: Mapping[str, Array]
+) -> tuple[list[Any] | None, dict[str, Any] | None]:
+    """A field that still stands as it was fetched, though the input was sorted or filtered; and its right values."""
+    for column in columns:
         fetched = _comparable(column.flat.tolist())
         own = [fetched[index] for index in order]
-        for size in (len(order), len(column)):
+        for size in {len(order), len(column)}:
             carried = {
                 name: _comparable(values) for name, values in _per_row_values(leaves, arrays, size).items()
             }
             for name, values in carried.items() if own not in carried.values() else ():
                 if values == fetched[:size] and (rows := _rows_that_differ(values, own)):
-                    return {"field": name, "rows": rows, "by_value": True}
-    return None
+                    return own, {"field": name, "rows": rows, "by_value": True}
+    return None, None
 
 
 def rows_left(arrays: Mapping[str, Array], fetched: int) -> int:

@@ -23,29 +23,47 @@ def _tables(arrays: Mapping[str, Array], kinds: str) -> dict[str, Array]:
 
 
 def erased_value(columns: Mapping[str, Column], arrays: Mapping[str, Array]) -> dict[str, Any] | None:
-    """Labels that hold all of a field of the samples, shifted or not, but for every value that equals the pad value."""
-    tables = {name: array for name, array in _tables(arrays, "i").items() if array.size <= MAX_CELLS}
-    for by, labels in tables.items():
-        ignored = labels == NO_LOSS
-        beside = [one[ignored] for one in tables.values() if one.shape == labels.shape and one is not labels]
-        pad_values = {Counter(cells.tolist()).most_common(1)[0][0] for cells in beside if len(cells)}
-        for name, column in columns.items() if pad_values else ():
-            # Samples of one length may have been padded before, and then the value is no real one.
+    """Labels or lengths that take in all of a field of the samples, but for every value that equals the pad value."""
+    tables = {name: array for name, array in _tables(arrays, "if").items() if array.size <= MAX_CELLS}
+    edges = (table[:, edge].tolist() for table in tables.values() for edge in (0, -1))
+    pad_values = {Counter(cells).most_common(1)[0][0] for cells in edges}
+    for name, column in columns.items():
+        # Samples of one length may have been padded before, and then the value is no real one.
+        if not (isinstance(column, Numbers) and column.shapes.shape[1] == 1 and np.ptp(column.shapes)):
+            continue
+        for value in pad_values - {NO_LOSS} if column.shapes.all() else ():
+            real = column.flat == value
+            padding = max(np.count_nonzero(table == value) for table in tables.values())
             if (
-                not isinstance(column, Numbers)
-                or column.flat.dtype.kind != "i"
-                or not np.ptp(column.bounds[1:] - np.array(column.bounds[:-1]))
+                real.any()
+                and padding >= column.shapes.max() * len(column) - len(column.flat)
+                and (by := _erasing_field(column, value, arrays, tables))
             ):
-                continue
-            counted = np.sort(labels[~ignored])
-            for values in (
-                column.flat,
-                np.delete(column.flat, column.bounds[:-1]) if column.shapes.all() else column.flat,
-            ):
-                for value in pad_values - {NO_LOSS}:
-                    real = values == value
-                    if real.any() and np.array_equal(np.sort(values[~real]), counted):
-                        return {"field": name, "by": by, "value": value, "count": int(real.sum())}
+                return {
+                    "field": name,
+                    "by": by,
+                    "value": column.flat[real][0].item(),
+                    "count": int(real.sum()),
+                }
+    return None
+
+
+def _erasing_field(
+    column: Numbers, value: float, arrays: Mapping[str, Array], tables: dict[str, Array]
+) -> str | None:
+    starts = column.bounds[:-1]
+    shifted = np.delete(column.flat, starts)
+    for name, labels in tables.items():
+        counted = np.sort(labels[labels != NO_LOSS])
+        for values in (column.flat, shifted) if len(counted) < labels.size else ():
+            if (values == value).any() and np.array_equal(np.sort(values[values != value]), counted):
+                return name
+    others = np.sort(np.add.reduceat((column.flat != value).astype(int), starts))
+    for name, lengths in arrays.items():
+        # Lengths that are all one short may just as well count the steps of a shifted target.
+        uneven = (others != np.sort(column.shapes[:, 0]) - 1).any()
+        if lengths.shape == others.shape and uneven and np.array_equal(np.sort(lengths), others):
+            return name
     return None
 
 

@@ -85,6 +85,7 @@ def _of_datasets(held: list[Any], size: int | None) -> dict[str, Any]:
     datasets = [one for one in held if isinstance(one, Dataset) or one is held[0]]
     own = [one for one in datasets if not type(one).__module__.startswith(("torch.", "builtins"))]
     attributes = list(getattr(held[0], "__dict__", {}).values())
+    lengths = set(map(stored_rows, attributes))
     arrays = [one for one in attributes if isinstance(one, ARRAYS) and stored_rows(one)]
     columns = [
         {str(key): stored_rows(column) for key, column in one.items()}
@@ -95,8 +96,6 @@ def _of_datasets(held: list[Any], size: int | None) -> dict[str, Any]:
         "fallback": any(map(code.has_fallback, own)),
         "ignores_index": any(map(code.ignores_index, own)),
         "seeds_each_sample": any(map(code.seeds_each_sample, own)),
-        "arrays": [
-            list(one.shape) for one in arrays if one.ndim > 1 and size not in map(stored_rows, attributes)
-        ],
+        "arrays": [list(one.shape) for one in arrays if one.ndim > 1 and size not in lengths],
         "columns": next((one for one in columns if len(set(one.values())) == 1), None),
     }

@@ -56,7 +56,7 @@ def _erasing_field(
     for name, labels in tables.items():
         counted = np.sort(labels[labels != NO_LOSS])
         for values in (column.flat, shifted) if len(counted) < labels.size else ():
-            if (values == value).any() and np.array_equal(np.sort(values[values != value]), counted):
+            if (shifted == value).any() and np.array_equal(np.sort(values[values != value]), counted):
                 return name
     others = np.sort(np.add.reduceat((column.flat != value).astype(int), starts))
     for name, lengths in arrays.items():

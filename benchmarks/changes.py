@@ -11,9 +11,10 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from playwright.sync_api import sync_playwright
+
 import workloads
 from harness import App, Ratio, cold_import_torch, median_seconds, process, running_app, seconds
-from playwright.sync_api import sync_playwright
 
 CHANGES = 15
 PAUSE_SECONDS = 0.15  # a hand needs at least this long between two changes
@@ -21,7 +22,8 @@ _unseen = itertools.count(1000)
 
 TIMED_CHANGE = """seed => new Promise(done => {
     const began = performance.now(), field = document.getElementById("set-seed");
-    document.addEventListener("page:shown", () => requestAnimationFrame(() => setTimeout(() => done(performance.now() - began))), { once: true });
+    const painted = () => requestAnimationFrame(() => setTimeout(() => done(performance.now() - began)));
+    document.addEventListener("page:shown", painted, { once: true });
     field.value = seed;
     field.dispatchEvent(new Event("input", { bubbles: true }));
 })"""

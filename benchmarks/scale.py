@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import psutil
+
 from harness import App, Ratio, median_seconds, running_app, seconds
 
 IMAGENET = 1_281_167

@@ -13,10 +13,10 @@ from pathlib import Path
 import httpx
 import psutil
 import pytest
-from support.commands import LOADERLENS, loaderlens
-from support.waiting import eventually
 
 from loaderlens.settings import Settings
+from support.commands import LOADERLENS, loaderlens
+from support.waiting import eventually
 
 HANGING = """
     class Hanging(Dataset):

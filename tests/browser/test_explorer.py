@@ -6,9 +6,10 @@ import pytest
 import torch
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
+from torch.utils.data import DataLoader
+
 from support.browsing import grid, headline, settled, tray, visit
 from support.waiting import eventually
-from torch.utils.data import DataLoader
 
 SLOW = """
     class Slow(Dataset):

@@ -7,14 +7,14 @@ from functools import cached_property
 import pytest
 import torch
 from playwright.sync_api import expect
-from support.browsing import settled, visit
-from support.commands import import_file
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import DataLoader, Dataset, DistributedSampler, IterableDataset, WeightedRandomSampler
 
 from loaderlens.lessons.model import builtin_lessons
 from loaderlens.loaders.standalone.by_length import GroupedByLength
 from loaderlens.resources import resource_folder
+from support.browsing import settled, visit
+from support.commands import import_file
 
 
 class Numbered(Dataset):

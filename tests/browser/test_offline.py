@@ -7,11 +7,11 @@ import re
 import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
-from support.browsing import grid, headline, settled, tray
-from support.commands import loaderlens
 
 from loaderlens.lessons.model import builtin_lessons
 from loaderlens.traces.file import save
+from support.browsing import grid, headline, settled, tray
+from support.commands import loaderlens
 
 
 @pytest.fixture

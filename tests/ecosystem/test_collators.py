@@ -1,11 +1,11 @@
 """The real collators of transformers, on a tokenizer built here."""
 
 import pytest
-from support.in_process import traced
 from torch.utils.data import DataLoader
 
 from loaderlens.views.render import render_body
 from loaderlens.views.scene import Scene
+from support.in_process import traced
 
 pytestmark = pytest.mark.ecosystem
 

@@ -7,13 +7,13 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.commands import ids_of, import_file
 from torch.utils.data import DataLoader, DistributedSampler, RandomSampler, WeightedRandomSampler
 
 from loaderlens.runner.pool import Pool
 from loaderlens.settings import Settings
 from loaderlens.sources.source import Source
 from loaderlens.views.document import trace_document
+from support.commands import ids_of, import_file
 
 REVEALING = """
 import random
@@ -59,7 +59,7 @@ def check_case(run, folder, case, start_method="fork"):
         file.write_text(REVEALING.format(**shape))
     workers = {"multiprocessing_context": start_method} if case["num_workers"] else {}
     case["persistent_workers"] &= bool(workers)
-    trace = run(f"{file}:data", epochs=3, start_method=workers and start_method or None, **case)
+    trace = run(f"{file}:data", epochs=3, start_method=(workers and start_method) or None, **case)
 
     seed, seeding = case.pop("seed"), case.pop("seeding")
     generator = torch.Generator().manual_seed(seed) if seeding == "generator" else None

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import psutil
 import pytest
-from support.waiting import eventually
 
 from loaderlens.errors import LoaderLensError, SourceError
 from loaderlens.runner.pool import Pool
 from loaderlens.settings import Settings
 from loaderlens.sources.source import Source
 from loaderlens.views.words import failure_sentence
+from support.waiting import eventually
 
 FAULTY = """
     import ctypes, itertools, multiprocessing

@@ -4,11 +4,11 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.in_process import traced
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import DataLoader
 
 from loaderlens.traces.batches import Flag
+from support.in_process import traced
 
 SEQUENCES = [torch.arange(10 * i + 1, 10 * i + 1 + length) for i, length in enumerate([3, 7, 1, 5])]
 LENGTHS = [3, 7, 1, 5]
@@ -236,3 +236,31 @@ def test_equal_inputs_are_told_apart_by_their_labels():
     samples = [(torch.tensor(tokens), label) for label, tokens in enumerate([[1, 2], [3, 4, 5], [1, 2]])]
     batch = only_batch(samples, lambda given: (pad(given[i][0] for i in (1, 2, 0)), torch.tensor([1, 2, 0])))
     assert batch["ids"] == [1, 2, 0]
+
+
+def with_mask(ids):
+    return {"input_ids": ids, "attention_mask": (ids != 0).long()}
+
+
+@pytest.mark.parametrize(
+    ("collate", "lengths"),
+    [
+        (
+            lambda rows: torch.nn.functional.pad(pad(torch.cat([*row.values()]) for row in rows), (0, 2)),
+            [8] * 4,
+        ),
+        (lambda rows: pad(torch.cat([row["answer"], row["answer"] + 7]) for row in rows), None),
+        (
+            lambda rows: with_mask(pad(torch.cat([row["answer"], row["answer"] + 7]) for row in rows)),
+            [10, 2, 14, 6],
+        ),
+        (lambda rows: pad([row["prompt"] for row in rows] + [row["answer"] for row in rows]), None),
+        (lambda rows: pad(row["prompt"][1:] for row in rows), [2, 6, 0, 4]),
+        (lambda rows: torch.stack([row["prompt"].repeat(9)[:9] for row in rows]), LENGTHS),
+    ],
+)
+def test_other_content_beside_a_sample_is_never_taken_for_padding(collate, lengths):
+    samples = [
+        {"prompt": prompt, "answer": answer + 100} for prompt, answer in zip(SEQUENCES, SEQUENCES[::-1])
+    ]
+    assert only_batch(samples, collate)["lengths"] == lengths

@@ -2,11 +2,11 @@
 
 import pytest
 import torch
-from support.commands import ids_of
 from torch.utils.data import DataLoader, DistributedSampler
 
 from loaderlens.errors import SettingError, SourceError
 from loaderlens.sources.demos import demos
+from support.commands import ids_of
 
 
 @pytest.mark.parametrize("name", demos())

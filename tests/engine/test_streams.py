@@ -1,7 +1,7 @@
 import pytest
-from support.commands import ids_of
 
 from loaderlens.settings import STREAM_BATCH_LIMIT
+from support.commands import ids_of
 
 RANDOM = """
     class Fresh(IterableDataset):

@@ -1,6 +1,7 @@
 """Results that published tutorials print."""
 
 import pytest
+
 from support.commands import ids_of
 
 

@@ -8,8 +8,9 @@ from pathlib import Path
 import psutil
 import pytest
 import torch
-from support.commands import ids_of
 from torch.utils.data import DataLoader
+
+from support.commands import ids_of
 
 
 def test_the_document_has_the_fixed_names(client):

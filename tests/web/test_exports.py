@@ -3,10 +3,10 @@ import io
 from xml.etree import ElementTree
 
 import pytest
-from support.commands import loaderlens
 
 from loaderlens.errors import LoaderLensError
 from loaderlens.lessons.model import read_lesson
+from support.commands import loaderlens
 
 LESSON = """
 title = "Lotes"

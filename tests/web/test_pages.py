@@ -54,7 +54,8 @@ def test_users_text_stays_text(client, opened, user_file):
         user_file("""
         attack = '<script>alert(1)</script>"\\'\\ud800'
         data = [{attack: torch.ones(i + 1), "label": attack[:-1] + str(i)} for i in range(3)]
-        loaders = {attack[:-1]: DataLoader(dict(zip([attack + str(i) for i in range(3)], data)), 2, sampler=[attack + "0", attack + "1"])}
+        keys = [attack + str(i) for i in range(3)]
+        loaders = {attack[:-1]: DataLoader(dict(zip(keys, data)), 2, sampler=keys[:2])}
     """)
     )
     for page in PAGES:

@@ -52,6 +52,7 @@ class Observer:
         self._keeper = ContentKeeper(options.content_bytes // (info.num_workers if info else 1), decoder)
         self.watch, self._matcher = Watch(dataset, collate_fn), RowMatcher()
         self._fetch = Fetch()
+        self._length_fields: set[str] = set()
         self._introduced = False
         self._stacks: bool | None = None
         self._label = options.label
@@ -118,7 +119,13 @@ class Observer:
 
         count = len(rows.ids) if fetch.has_rows else -1
         paddings, extents, claims = measure_padding(
-            match.placements, fetch.arrays, fetch.columns, count, options.pad_field, options.pad_value
+            match.placements,
+            fetch.arrays,
+            fetch.columns,
+            count,
+            options.pad_field,
+            options.pad_value,
+            self._length_fields,
         )
         if claims:
             notes["claims"] = claims

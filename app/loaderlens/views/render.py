@@ -91,7 +91,11 @@ def render_body(scene: Scene) -> str:
 
 
 def navigation(scene: Scene) -> list[dict[str, Any]]:
-    alarms = 0 if scene.loading else sum(one.severity != "note" and not one.caused_by for one in findings(scene.trace))
+    alarms = (
+        0
+        if scene.loading
+        else sum(one.severity != "note" and not one.caused_by for one in findings(scene.trace))
+    )
     return [
         {
             "title": title,

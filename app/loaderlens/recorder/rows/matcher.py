@@ -1,34 +1,50 @@
 """Works out which sample is in which row of a batch, and where, for any collate."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from loaderlens.recorder.columns import Column, Numbers
 from loaderlens.recorder.rows.own_masks import is_bookkeeping, mask_candidates
-from loaderlens.recorder.rows.placement import Form, Placement, forms, place
+from loaderlens.recorder.rows.placement import (
+    Form,
+    Placement,
+    forms,
+    forms_with_added_tokens,
+    pads_by_repeating,
+    place,
+)
+from loaderlens.recorder.rows.readings import Reading, derived_readings
 from loaderlens.recorder.rows.search import Found, search_packed, search_rows, settle_ties
 from loaderlens.traces.batches import Array
 
-GIVE_UP_AFTER = 8  # batches in which a field of the batch matched no field of the samples
+GIVE_UP_AFTER = 8  # batches in which a field of the batch could not be explained
 
 
 @dataclass
 class Match:
     order: list[int] | None = None  # the sample in each row; None when no sample was found
     placements: dict[str, Placement] = field(default_factory=dict)
-    sources: dict[str, str] = field(default_factory=dict)  # the field of the samples behind each placement
     reordered: dict[str, list[int]] = field(default_factory=dict)  # fields whose rows stand in another order
+    unexplained: set[str] = field(
+        default_factory=set
+    )  # fields that hold the samples, and more that is no padding
+
+
+class _Fit(NamedTuple):
+    reading: Reading
+    form: Form | None  # None when the samples had to be searched for
+    found: Found
 
 
 class RowMatcher:
     """Remembers what fitted the last batch, so that a steady collate costs one comparison per field."""
 
     def __init__(self) -> None:
-        self._fitted: dict[str, tuple[str, Form | None]] = {}
+        self._fitted: dict[str, tuple[Reading, Form | None]] = {}
         self._misses: Counter[str] = Counter()
 
     def match(self, columns: Mapping[str, Column], arrays: Mapping[str, Array], count: int) -> Match:
@@ -37,68 +53,105 @@ class RowMatcher:
             for at, (name, column) in enumerate(columns.items())
             if isinstance(column, Numbers) and _holds_sequences(column, at == 0) and not is_bookkeeping(name)
         }
-        # The order is taken from the first field, as that is the input. Later fields are held against it.
         wanted = {
             name: array for name, array in arrays.items() if array.ndim and not is_bookkeeping(name, array)
         }
-        match = Match()
+        match, fetched = Match(), list(range(count))
+        # The order is taken from the first field, as that is the input. Later fields are held against it.
         for name, array in wanted.items():
             if name in self._fitted or self._misses[name] < GIVE_UP_AFTER:
-                self._by_values(match, name, array, sequences, count)
-        if match.order and len(match.placements) == 1 and match.order != list(range(count)):
-            match.order = settle_ties(match.order, sequences[next(iter(match.sources.values()))], columns, arrays)
+                self._by_values(match, name, array, sequences, match.order or fetched)
+        if match.order and match.order != fetched and len(match.placements) == 1:
+            reading, _ = self._fitted[next(iter(match.placements))]
+            match.order = settle_ties(match.order, reading.of(sequences, fetched), columns, arrays)
         for name, array in wanted.items():
-            if name not in match.placements and array.ndim > 1 and not _is_new_mask(name, array, sequences):
-                self._by_shapes(match, name, array, sequences, count)
+            known = name in match.placements or name in match.reordered or name in match.unexplained
+            if not known and array.ndim > 1 and not _is_new_mask(name, array, sequences):
+                _by_shapes(match, name, array, sequences, fetched)
         return match
 
     def _by_values(
-        self, match: Match, name: str, array: Array, columns: dict[str, Numbers], count: int
+        self, match: Match, name: str, array: Array, columns: dict[str, Numbers], order: list[int]
     ) -> None:
-        last_source, last_form = self._fitted.get(name, (name, None))
-        sources = sorted(columns, key=lambda source: source != last_source)
-        order = match.order or list(range(count))
-        for source in sources:
-            column = _in_order(columns[source], order)
-            for form in (last_form,) if last_form and source == last_source else ():
-                if placement := place(array, column, form, by_values=True):
-                    return self._keep(match, name, source, form, Found(order, placement))
-        for source in sources if array.ndim > 1 else ():
-            column = _in_order(columns[source], order)
-            for form in forms(array, column):
-                if placement := place(array, column, form, by_values=True):
-                    return self._keep(match, name, source, form, Found(order, placement))
-        for source in sources:
-            if found := _search(array, columns[source], order):
-                return self._keep(match, name, source, None, found)
-        self._misses[name] += 1
-        return None
-
-    def _keep(self, match: Match, name: str, source: str, form: Form | None, found: Found) -> None:
-        self._fitted[name] = (source, form)
-        if match.order is None:
-            match.order = found.order
-        if found.order == match.order:
-            match.placements[name], match.sources[name] = found.placement, source
-        elif sorted(found.order) == sorted(match.order):
-            match.reordered[name] = found.order
-
-    def _by_shapes(
-        self, match: Match, name: str, array: Array, columns: dict[str, Numbers], count: int
-    ) -> None:
-        if name in match.reordered:
+        fit = self._fit(name, array, columns, order)
+        explained = fit is not None and (
+            fit.found.placement.explains_all or pads_by_repeating(array, fit.found.placement)
+        )
+        self._misses[name] += not explained
+        if fit is None:
             return
-        for source in sorted(columns, key=lambda source: source != name):
-            longest_first = np.argsort(-columns[source].shapes.prod(axis=1), kind="stable").tolist()
-            for order in [match.order] if match.order else [list(range(count)), longest_first]:
-                column = _in_order(columns[source], order)
-                for form in forms(array, column):
-                    placement = place(array, column, form, by_values=False)
-                    if placement is None:
-                        continue
-                    if placement.value is not None:
-                        match.order = order
-                    match.placements[name], match.sources[name] = placement, source
+        self._fitted[name] = fit.reading, fit.form
+        match.order = match.order or fit.found.order
+        if not explained:
+            match.unexplained.add(name)
+        elif fit.found.order == match.order:
+            match.placements[name] = fit.found.placement
+        elif sorted(fit.found.order) == sorted(match.order):
+            match.reordered[name] = fit.found.order
+
+    def _fit(self, name: str, array: Array, columns: dict[str, Numbers], order: list[int]) -> _Fit | None:
+        """The first fit that explains every cell; failing that, the first that finds the samples at all."""
+        reading, form = self._fitted.get(name, (Reading((name,)), None))
+        plain = sorted((Reading((source,)) for source in columns), key=lambda one: one != reading)
+        if form and all(source in columns for source in reading.fields):
+            placement = place(array, reading.of(columns, order), form, by_values=True)
+            if placement and (placement.explains_all or pads_by_repeating(array, placement)):
+                return _Fit(reading, form, Found(order, placement))
+        first = None
+        for fit in _fits(array, columns, plain, order, thorough=self._misses[name] < GIVE_UP_AFTER):
+            if fit.found.placement.explains_all:
+                return fit
+            first = first or fit
+        return first
+
+
+def _fits(
+    array: Array, columns: dict[str, Numbers], plain: list[Reading], order: list[int], thorough: bool
+) -> Iterator[_Fit]:
+    """The likeliest and cheapest first."""
+
+    def laid_out(
+        readings: Iterable[Reading], layouts: Callable[[Array, Numbers], Iterator[Form]], order: list[int]
+    ) -> Iterator[_Fit]:
+        for reading in readings if array.ndim > 1 else ():
+            column = reading.of(columns, order)
+            for form in layouts(array, column):
+                if placement := place(array, column, form, by_values=True):
+                    yield _Fit(reading, form, Found(order, placement))
+
+    def reworked(order: list[int]) -> Iterator[_Fit]:
+        if thorough and array.ndim == 2:
+            yield from laid_out(plain, forms_with_added_tokens, order)
+            yield from laid_out(derived_readings(columns), forms, order)
+            yield from laid_out(
+                (one for one in derived_readings(columns) if not one.shift), forms_with_added_tokens, order
+            )
+
+    yield from laid_out(plain, forms, order)
+    searched = (
+        _Fit(one, None, found) for one in plain if (found := _search(array, columns[one.fields[0]], order))
+    )
+    moved = next(searched, None)
+    if moved and moved.found.order != order:
+        yield from [moved] * moved.found.placement.explains_all
+    yield from reworked(order)
+    if moved:
+        yield moved
+        yield from reworked(moved.found.order) if moved.found.order != order else ()
+    yield from searched
+
+
+def _by_shapes(
+    match: Match, name: str, array: Array, columns: dict[str, Numbers], fetched: list[int]
+) -> None:
+    for source in sorted(columns, key=lambda source: source != name):
+        longest_first = np.argsort(-columns[source].shapes.prod(axis=1), kind="stable").tolist()
+        for order in [match.order] if match.order else [fetched, longest_first]:
+            column = Reading((source,)).of(columns, order)
+            for form in forms(array, column):
+                if placement := place(array, column, form, by_values=False):
+                    match.order = match.order if placement.value is None else order
+                    match.placements[name] = placement
                     return
 
 
@@ -113,10 +166,6 @@ def _is_new_mask(name: str, array: Array, columns: Mapping[str, Numbers]) -> boo
 def _holds_sequences(column: Numbers, is_input: bool) -> bool:
     """A field of shape (1,) is a label, unless it is the input: then it is a batch of one-word texts."""
     return bool(column.shapes.shape[1] and (is_input or (column.shapes != 1).any()))
-
-
-def _in_order(column: Numbers, order: list[int]) -> Numbers:
-    return column if order == list(range(len(column))) else column.take(order)
 
 
 def _search(array: Array, column: Numbers, guess: list[int]) -> Found | None:

@@ -52,7 +52,9 @@ def _aligned(mask: Array, rows: Array, batch_axis: int) -> Array | None:
             cells.shape if cells.ndim <= rows.ndim else (len(rows), *(n for n in cells.shape[1:] if n != 1))
         )
         spare = (1,) * (rows.ndim - len(shape))
-        for fitted in ((*shape, *spare), (len(rows), *spare, *shape[1:])):
+        # One value per channel of a picture is no mask, though one-hot labels can have that shape.
+        leading = [(*shape, *spare)] * (rows.ndim < 4 or shape[-1] > 4)
+        for fitted in (*leading, (len(rows), *spare, *shape[1:])):
             if len(fitted) == rows.ndim and all(n in (1, size) for n, size in zip(fitted, rows.shape)):
                 return cells.reshape(fitted).astype(bool)
     return None
@@ -90,9 +92,12 @@ def placement_from_cells(rows: Array, real: Array, evidence: str) -> Placement:
 
 
 def declared_placement(
-    rows: Array, arrays: Mapping[str, Array], candidates: Mapping[str, Array]
+    rows: Array, arrays: Mapping[str, Array], candidates: Mapping[str, Array], proven: set[str]
 ) -> Placement | None:
-    """Padding that was there before the collate: by a mask, else by a lengths field."""
+    """Padding that was there before the collate: by a mask, else by a lengths field.
+
+    `proven` gathers the fields that earlier batches showed to hold lengths.
+    """
     for name, mask in candidates.items():
         cells = _aligned(mask, rows, 0)
         if cells is None:
@@ -111,8 +116,9 @@ def declared_placement(
             and lengths.dtype.kind == "i"
             and (LENGTHS.search(name) or name.isdigit())
         ):
-            by_lengths = _placement_from_lengths(rows, lengths, named=not name.isdigit())
+            by_lengths = _placement_from_lengths(rows, lengths, named=not name.isdigit() or name in proven)
             if by_lengths:
+                proven.add(name)
                 return by_lengths
     return None
 
@@ -152,7 +158,9 @@ def placement_from_value(rows: Array, value: float) -> Placement:
 def was_padded_before(mask: OwnMask, columns: Mapping[str, Column]) -> bool:
     """Whether the samples' own copies of this mask already marked padding."""
     column = columns.get(mask.name)
-    return isinstance(column, Numbers) and bool((column.flat.astype(bool) != mask.real_is).any())
+    if not isinstance(column, Numbers) or not column.shapes.shape[1]:
+        return False
+    return bool((column.flat.astype(bool) != mask.real_is).any())
 
 
 def hidden_cells(rows: Array, placement: Placement, shown: Array) -> dict[str, Any] | None:

@@ -35,6 +35,7 @@ def measure_padding(
     count: int,
     pad_field: str | None,
     pad_value: float | None,
+    length_fields: set[str],
 ) -> Measured:
     padded = {name: placement for name, placement in placements.items() if placement.real is not None}
     candidates = mask_candidates(arrays, padded)
@@ -43,7 +44,7 @@ def measure_padding(
         for name, array in arrays.items()
         if array.ndim > 1 and len(array) == count and array.size and not is_bookkeeping(name, array)
     ]
-    _add_declared(placements, arrays, columns, candidates, tables)
+    _add_declared(placements, arrays, columns, candidates, tables, length_fields)
     main = pad_field or next(iter([*placements, *tables]), None)
     if pad_value is not None and main and (main in placements or main in tables):
         _override(placements, arrays[main], main, pad_value)
@@ -73,6 +74,7 @@ def _add_declared(
     columns: Mapping[str, Column],
     candidates: dict[str, Array],
     names: list[str],
+    length_fields: set[str],
 ) -> None:
     for name in names:
         known = placements.get(name)
@@ -84,7 +86,7 @@ def _add_declared(
             for other, mask in candidates.items()
             if other != name and (other in columns or not known)
         }
-        declared = declared_placement(arrays[name], arrays, masks)
+        declared = declared_placement(arrays[name], arrays, masks, length_fields)
         if declared and (known is None or declared.value is not None):
             placements[name] = declared
 

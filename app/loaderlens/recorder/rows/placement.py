@@ -19,6 +19,7 @@ class Form(NamedTuple):
     batch_axis: int
     side: str  # where the padding is: "right", "left" or "both"
     transposed: bool = False  # the sample's last two axes are swapped, as is often done to spectrograms
+    added: tuple[int, int] = (0, 0)  # tokens that the collate puts before and after each sample
 
 
 @dataclass
@@ -29,12 +30,24 @@ class Placement:
     evidence: str
     real: Array | None = None  # batch axis first; None when every cell is real
 
+    @property
+    def explains_all(self) -> bool:
+        """False when the cells beside the samples hold something other than one pad value."""
+        return self.value is not None or self.real is None or bool(self.real.all())
 
-def forms(array: Array, column: Numbers, rows: int | None = None) -> Iterator[Form]:
-    axes = [axis for axis, size in enumerate(array.shape) if size == (len(column) if rows is None else rows)]
+
+def forms(array: Array, column: Numbers) -> Iterator[Form]:
+    axes = [axis for axis, size in enumerate(array.shape) if size == len(column)]
     swaps = (False, True) if min(array.ndim - 1, column.shapes.shape[1]) >= 2 else (False,)
     for transposed, axis, side in product(swaps, axes, ("right", "left", "both")):
         yield Form(axis, side, transposed)
+
+
+def forms_with_added_tokens(array: Array, column: Numbers) -> Iterator[Form]:
+    counts = sorted(product(range(MAX_ADDED_TOKENS + 1), repeat=2), key=sum)[1:]
+    for (before, after), form in product(counts, forms(array, column)) if array.dtype.kind == "i" else ():
+        if form.side != "both":
+            yield form._replace(added=(before, after))
 
 
 def rows_of(array: Array, batch_axis: int) -> Array:
@@ -102,6 +115,8 @@ def place(array: Array, column: Numbers, form: Form, by_values: bool) -> Placeme
     fitted = fit_axes(column, rows.ndim - 1, form.transposed)
     if fitted is None:
         return None
+    if form.added != (0, 0):
+        return _place_between_tokens(rows, fitted, form) if rows.ndim == 2 else None
     evidence = "values" if by_values else "shapes"
     full, room = fitted.shapes, np.array(rows.shape[1:], np.int64)
     if len(fitted.flat) == rows.size and (full == room).all():
@@ -115,9 +130,9 @@ def place(array: Array, column: Numbers, form: Form, by_values: bool) -> Placeme
     if by_values and not any(same_values(rows[real], kept) for kept in _kept_values(fitted, size)):
         return None
     placement = Placement(form.batch_axis, extents, single_value(rows[~real]), evidence, real)
-    if by_values:
-        return with_added_tokens(rows, placement)
-    return placement if placement.value is not None and _ends_are_real(rows, placement) else None
+    return (
+        placement if by_values or (placement.value is not None and _ends_are_real(rows, placement)) else None
+    )
 
 
 def _kept_values(column: Numbers, size: Array) -> Iterator[Array]:
@@ -137,19 +152,27 @@ def _ends_are_real(rows: Array, placement: Placement) -> bool:
     return bool(filled.mean() > 0.5) if filled.size else False
 
 
-def with_added_tokens(rows: Array, placement: Placement) -> Placement:
-    """Start and end tokens that the collate put round every sample are real, not padding."""
-    if rows.ndim != 2 or placement.real is None or placement.real.all():
-        return placement
-    start, size = placement.extents[:, START, 0], placement.extents[:, SIZE, 0]
-    if placement.value is not None:
-        return placement
-    most_before = min(int(start.min()), MAX_ADDED_TOKENS)
-    most_after = min(int((rows.shape[1] - start - size).min()), MAX_ADDED_TOKENS)
-    for before, after in sorted(product(range(most_before + 1), range(most_after + 1)), key=sum):
-        grown = placement.extents + np.array([[-before], [before + after], [before + after]], np.int32)
-        real = real_cells(grown, rows.shape[1:])
-        value = single_value(rows[~real])
-        if value is not None or real.all():
-            return Placement(placement.batch_axis, grown, value, placement.evidence, real)
-    return placement
+def _place_between_tokens(rows: Array, column: Numbers, form: Form) -> Placement | None:
+    """Start and end tokens that the collate puts round every sample are real, not padding."""
+    before, after = form.added
+    room = rows.shape[1] - before - after
+    if room < 1:
+        return None
+    size = np.minimum(column.shapes, room)
+    start = room - size if form.side == "left" else size * 0
+    inner = real_cells(make_extents(start + before, size, size), rows.shape[1:])
+    if not any(same_values(rows[inner], kept) for kept in _kept_values(column, size)):
+        return None
+    extents = make_extents(start, size + before + after, column.shapes + before + after)
+    real = real_cells(extents, rows.shape[1:])
+    tokens = rows[real & ~inner].reshape(len(rows), -1)
+    alike = (tokens == tokens[0]).all()
+    return Placement(form.batch_axis, extents, single_value(rows[~real]), "values", real) if alike else None
+
+
+def pads_by_repeating(array: Array, placement: Placement) -> bool:
+    """Whether each row is filled up with its own values, as in edge, reflect and wrap padding."""
+    if placement.batch_axis is None or placement.real is None:
+        return False
+    rows = rows_of(array, placement.batch_axis)
+    return all(np.isin(row[~real], row[real]).all() for row, real in zip(rows, placement.real))

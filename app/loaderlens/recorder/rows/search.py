@@ -15,7 +15,6 @@ from loaderlens.recorder.rows.placement import (
     rows_of,
     same_values,
     single_value,
-    with_added_tokens,
 )
 from loaderlens.traces.batches import Array
 
@@ -67,11 +66,8 @@ def _match_rows(rows: Array, batch_axis: int, column: Numbers, guess: Sequence[i
     shape = (len(rows), rows.ndim - 1)
     extents = make_extents(np.reshape(starts, shape), np.reshape(sizes, shape), column.shapes[order])
     real = real_cells(extents, rows.shape[1:])
-    placement = with_added_tokens(
-        rows, Placement(batch_axis, extents, single_value(rows[~real]), "values", real)
-    )
-    assert placement.real is not None
-    if placement.value is None and not placement.real.all() and len(rows) < len(column):
+    placement = Placement(batch_axis, extents, single_value(rows[~real]), "values", real)
+    if not placement.explains_all and len(rows) < len(column):
         return None  # other samples fill the rest of these rows: they are packed
     return Found(order, placement)
 
@@ -163,7 +159,9 @@ def search_packed(array: Array, column: Numbers) -> Found | None:
     return Found(order.tolist(), placement)
 
 
-def settle_ties(order: list[int], matched: Numbers, columns: Mapping[str, Column], arrays: Mapping[str, Array]) -> list[int]:
+def settle_ties(
+    order: list[int], matched: Numbers, columns: Mapping[str, Column], arrays: Mapping[str, Array]
+) -> list[int]:
     """Samples that are equal in the matched field could stand in each other's rows. Their labels decide."""
     ties: dict[bytes, list[int]] = {}
     for row, index in enumerate(order):
@@ -173,7 +171,9 @@ def settle_ties(order: list[int], matched: Numbers, columns: Mapping[str, Column
     settled = np.array(order)
     for rows in (np.array(rows) for rows in ties.values() if len(rows) > 1):
         for own, held in product(singles, carried):
-            if len(set(held[rows].tolist())) > 1 and same_values(np.sort(held[rows]), np.sort(own[settled[rows]])):
+            if len(set(held[rows].tolist())) > 1 and same_values(
+                np.sort(held[rows]), np.sort(own[settled[rows]])
+            ):
                 by_value = np.argsort(own[settled[rows]], kind="stable")
                 settled[rows[np.argsort(held[rows], kind="stable")]] = settled[rows][by_value]
     return list(settled.tolist())

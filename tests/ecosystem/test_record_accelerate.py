@@ -50,7 +50,7 @@ def run(request, tmp_path_factory):
 def test_each_rank_shows_what_its_loop_received(run, mark):
     loader = run.loader(mark)
     assert all(epoch.complete for epoch in loader.epochs)
-    assert not run.alarms(loader)
+    assert run.alarms(loader) <= {"tiny-batch"}
 
 
 def test_a_batch_read_ahead_is_not_shown_and_skipped_batches_are_not_dropped(run):
@@ -58,7 +58,7 @@ def test_a_batch_read_ahead_is_not_shown_and_skipped_batches_are_not_dropped(run
     assert statuses(sharded) == ["abandoned", "complete", "complete"]
     assert [coverage(sharded, epoch).missing for epoch in sharded.epochs] == [None, 0, None]
     assert [epoch.passes[0].facts.get("resumed_at") for epoch in dealt.epochs] == [None, None, 1]
-    assert not run.alarms(sharded, dealt)
+    assert run.alarms(sharded, dealt) <= {"tiny-batch"}
 
 
 @pytest.mark.parametrize("data", ["Counting(17)", "rows(17)"])

@@ -27,7 +27,7 @@ def resume(name, make):
     loader.load_state_dict(state)
     run(loader)
 
-table, stream = rows(26), Counting(26)
+table, stream = rows(26), Counting(28)
 options = dict(batch_size=4, num_workers=WORKERS)
 resume("table", lambda: StatefulDataLoader(table, shuffle=True, **options))  # table
 resume("sparse", lambda: StatefulDataLoader(table, snapshot_every_n_steps=2, **options))  # sparse

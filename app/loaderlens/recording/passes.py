@@ -30,17 +30,21 @@ class Received:
 def received(heard: HeardPass, info: LoaderInfo, rank: int, ended_well: bool) -> Iterator[Received]:
     """Most passes give one. An iterator that served several epochs, or several ranks, gives one for each."""
     facts, exhausted = dict(heard.facts), heard.ending == "complete"
-    status = heard.ending or ("abandoned" if ended_well else "cut short")
+    dealing, dealt_all = facts.pop("dealing", None), facts.pop("dealt_all", False)
+    ended = exhausted and (
+        dealt_all or not dealing
+    )  # the dispatcher finds the end a round before the loop does
+    abandoned = ended_well or heard.ending == "abandoned"
+    status: PassStatus = "complete" if ended else "abandoned" if abandoned else "cut short"
     ahead, discarded = facts.pop("read_ahead", 0), facts.pop("discarded", 0)
-    dealing = facts.pop("dealing", None)
     whole = Received(rank, heard.declared, Batches.join(heard.blocks), status, facts, heard.failure)
     for one in _dealt(whole, exhausted, **dealing) if dealing else [whole]:
-        one.batches = batch_range(one.batches, discarded, len(one.batches) - (0 if exhausted else ahead))
+        one.batches = batch_range(one.batches, discarded, len(one.batches) - (0 if ended else ahead))
         if skipped := facts.get("resumed_at"):
             one = one.noting(
                 f"The loader resumed after batch {skipped - 1:,}, so this is only the rest of an epoch."
             )
-        if exhausted:
+        if ended:
             yield one
         elif not (len(one.batches) or one.failure):
             continue  # only read ahead, or stopped at once

@@ -9,7 +9,8 @@ from typing import Any
 
 from torch.utils.data import DataLoader
 
-from loaderlens.recording.inside.stopping import Stopper
+from loaderlens.recording.events import PassFacts
+from loaderlens.recording.inside.session import Session
 
 WEBDATASET_CAVEAT = (
     "These are the DataLoader's batches. The WebLoader has further stages, which may mix and regroup them."
@@ -67,7 +68,7 @@ def _dispatching(wrapper: Any) -> dict[str, Any]:
     return {"dispatched": True, "dealing": dealing}
 
 
-def follow_dispatcher(current_stopper: Callable[[], Stopper | None]) -> None:
+def follow_dispatcher(session: Callable[[], Session]) -> None:
     """Under accelerate's dispatcher only rank 0 asks an iterator for batches, but every rank comes through here."""
     dispatcher = getattr(sys.modules.get("accelerate.data_loader"), "DataLoaderDispatcher", None)
     if dispatcher is None or hasattr(dispatcher.__iter__, "__wrapped__"):
@@ -76,12 +77,16 @@ def follow_dispatcher(current_stopper: Callable[[], Stopper | None]) -> None:
 
     @wraps(original)
     def counted(self: Any) -> Iterator[Any]:
-        stopper = current_stopper()
-        assert stopper is not None
-        stopper.asked()
-        for batch in original(self):
-            stopper.received(1)
-            yield batch
+        stopper = session().stopper
+        if stopper:
             stopper.asked()
+        for batch in original(self):
+            if self.end_of_dataloader and (dealt := session().dealing.get(self.base_dataloader)):
+                session().link.send(PassFacts(*dealt, {"dealt_all": True}))
+            if stopper:
+                stopper.received(1)
+            yield batch
+            if stopper:
+                stopper.asked()
 
     dispatcher.__iter__ = counted

@@ -1,7 +1,6 @@
 """Follows one iterator of the script. Its pass begins when the first batch is asked for."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from functools import partial, wraps
 from typing import Any
 
@@ -12,33 +11,16 @@ from loaderlens.errors import LoaderLensError
 from loaderlens.recorder import hooks
 from loaderlens.recorder.describe import declared_batches, outline_loader, skipped_batches, with_evidence
 from loaderlens.recorder.failures import failure_of
-from loaderlens.recorder.options import RecorderOptions
 from loaderlens.recorder.session import PassRecorder
 from loaderlens.recording.events import PassFacts
 from loaderlens.recording.inside import frameworks
 from loaderlens.recording.inside.lengths import harmless_length
-from loaderlens.recording.inside.link import Link
 from loaderlens.recording.inside.origins import length_told, origin_of
 from loaderlens.recording.inside.places import callers, place_of, role_hint, users_places
-from loaderlens.recording.inside.roster import Roster, token_of
-from loaderlens.recording.inside.stopping import Stopper
+from loaderlens.recording.inside.roster import token_of
+from loaderlens.recording.inside.session import Session
 from loaderlens.traces.batches import BatchRecord, Layout
 from loaderlens.traces.messages import PassEnded
-
-
-@dataclass
-class Session:
-    """The recording of one process."""
-
-    link: Link
-    options: RecorderOptions
-    stopper: Stopper | None
-    roster: Roster = field(default_factory=Roster)
-    steps: int = 0  # of any optimizer
-
-    def fault(self, error: Exception) -> None:
-        known = isinstance(error, LoaderLensError)
-        self.link.fault(str(error) if known else f"LoaderLens could not follow a loader: {error!r}")
 
 
 def _contained(method: Callable[..., None]) -> Callable[..., None]:
@@ -113,6 +95,8 @@ class Listener:
         number, known.passes = known.passes, known.passes + 1
         self._recorder = PassRecorder(loader, info, number, self.options, session.link.send, lambda _: whole)
         self._note(**facts)
+        if "dealing" in facts:
+            session.dealing.put(loader, (info.name, number))
 
     def _note(self, **facts: Any) -> None:
         assert self._recorder is not None

@@ -26,10 +26,14 @@ class ByIdentity(Generic[Value]):
     def get(self, owner: Any) -> Value | None:
         return self._values.get(id(owner))
 
-    def setdefault(self, owner: Any, make: Callable[[], Value]) -> Value:
+    def put(self, owner: Any, value: Value) -> None:
         if id(owner) not in self._values:
             weakref.finalize(owner, self._values.pop, id(owner), None).atexit = False
-            self._values[id(owner)] = make()
+        self._values[id(owner)] = value
+
+    def setdefault(self, owner: Any, make: Callable[[], Value]) -> Value:
+        if id(owner) not in self._values:
+            self.put(owner, make())
         return self._values[id(owner)]
 
 
@@ -42,7 +46,7 @@ class Origin:
 
 
 _origins = ByIdentity[Origin]()
-_lengths = ByIdentity[list[int]]()
+_lengths = ByIdentity[int | None]()
 
 
 def origin_of(loader: DataLoader[Any]) -> Origin:
@@ -52,7 +56,7 @@ def origin_of(loader: DataLoader[Any]) -> Origin:
 
 def length_told(loader: DataLoader[Any]) -> int | None:
     """What the script's own latest `len(loader)` gave."""
-    return next(iter(_lengths.get(loader) or ()), None)
+    return _lengths.get(loader)
 
 
 def _origin_here(loader: DataLoader[Any]) -> Origin:
@@ -86,13 +90,12 @@ def watch_loaders(on_made: Callable[[], None]) -> None:
         if name == "dataset":
             with suppress(Exception):  # tried again, and then reported, at its first pass
                 origin_of(loader)
-                _lengths.setdefault(loader, list)
+                _lengths.put(loader, None)  # now, as harmless_length would refuse the work of a first `put`
                 on_made()
 
     def noting_length(loader: Any) -> int:
         told = length(loader)
-        if (kept := _lengths.get(loader)) is not None:
-            kept[:] = [told]
+        _lengths.put(loader, told)
         return told
 
     DataLoader.__setattr__ = noting_origin  # type: ignore[method-assign,assignment]

@@ -9,34 +9,18 @@ from torch.utils.data import DataLoader, get_worker_info
 
 from loaderlens.errors import LoaderLensError
 from loaderlens.recorder import hooks
-from loaderlens.recorder.options import PREVIEW_BUDGET, RecorderOptions
 from loaderlens.recording.inside.frameworks import follow_dispatcher
-from loaderlens.recording.inside.link import Link
-from loaderlens.recording.inside.listener import Listener, Session
+from loaderlens.recording.inside.listener import Listener
 from loaderlens.recording.inside.origins import watch_loaders
-from loaderlens.recording.inside.stopping import Stopper
+from loaderlens.recording.inside.session import Session
 from loaderlens.recording.invitation import Invitation
-
-PREVIEWED_PASSES = 4
-
-
-def _session(invitation: Invitation) -> Session:
-    settings, link = invitation.settings, Link(invitation)
-    options = RecorderOptions(
-        label=settings.get("label"),
-        id=settings.get("id"),
-        group=settings.get("group"),
-        pad_value=settings.get("pad_value"),
-        content_bytes=PREVIEW_BUDGET // PREVIEWED_PASSES if settings.get("previews") else 0,
-    )
-    return Session(link, options, Stopper(settings["stop_after"], link) if "stop_after" in settings else None)
 
 
 def start() -> None:
     invitation = Invitation.received()
     if invitation is None:
         return
-    session = _session(invitation)
+    session = Session(invitation)
 
     def on_pass(loader: DataLoader[Any], iterator: Any) -> Listener | None:
         if session.link.lost or get_worker_info():  # a loader inside a worker is part of a dataset
@@ -50,10 +34,6 @@ def start() -> None:
             session.fault(error)
             return None
 
-    def on_made() -> None:
-        if session.stopper:
-            follow_dispatcher(lambda: session.stopper)
-
     def stepped(*_: Any) -> None:
         if not torch.compiler.is_compiling():  # a counter would have the step compiled again every time
             session.steps += 1
@@ -61,11 +41,11 @@ def start() -> None:
     def forked() -> None:
         nonlocal session
         session.link.close()
-        session = _session(invitation)
+        session = Session(invitation)
 
     hooks.install(on_pass)
     hooks.on_process_group(lambda rank, size: session.link.joined(rank, size))
-    watch_loaders(on_made)
+    watch_loaders(on_made=lambda: follow_dispatcher(lambda: session))
     register_optimizer_step_post_hook(stepped)
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=forked)

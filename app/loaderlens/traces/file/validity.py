@@ -76,7 +76,7 @@ def _are_indices(ids: Array | range | None) -> bool:
 
 def _loader_agrees(loader: LoaderTrace) -> bool:
     highest = np.inf if loader.keys is None else len(loader.keys) - 1
-    return bool(loader.infos and _are_indices(loader.expected)) and all(
+    return bool(loader.infos and (loader.dataset_size or 0) >= 0 and _are_indices(loader.expected)) and all(
         epoch.passes
         and _are_indices(ids := epoch.batches.ids)
         and (not len(ids) or UNKNOWN <= ids.min() <= ids.max() <= highest)
@@ -93,7 +93,8 @@ def _is_consistent(record: Any) -> bool:
             return {padding.field for padding in paddings} <= {field.name for field in fields}
         case LoaderInfo():
             lists = (record.members, record.eligible)
-            return isinstance(record.settings.get("num_workers"), int) and all(map(_are_indices, lists))
+            known = isinstance(record.settings.get("num_workers"), int) and (record.dataset_size or 0) >= 0
+            return known and all(map(_are_indices, lists))
         case Part():
             return _are_indices(record.indices)
         case LoaderTrace():

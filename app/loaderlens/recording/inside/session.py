@@ -1,0 +1,33 @@
+"""The recording of one process."""
+
+from loaderlens.errors import LoaderLensError
+from loaderlens.recorder.options import PREVIEW_BUDGET, RecorderOptions
+from loaderlens.recording.inside.link import Link
+from loaderlens.recording.inside.origins import ByIdentity
+from loaderlens.recording.inside.roster import Roster
+from loaderlens.recording.inside.stopping import Stopper
+from loaderlens.recording.invitation import Invitation
+
+PREVIEWED_PASSES = 4
+
+
+class Session:
+    def __init__(self, invitation: Invitation) -> None:
+        settings = invitation.settings
+        self.link, self.roster = Link(invitation), Roster()
+        self.options = RecorderOptions(
+            label=settings.get("label"),
+            id=settings.get("id"),
+            group=settings.get("group"),
+            pad_value=settings.get("pad_value"),
+            content_bytes=PREVIEW_BUDGET // PREVIEWED_PASSES if settings.get("previews") else 0,
+        )
+        self.stopper = Stopper(settings["stop_after"], self.link) if "stop_after" in settings else None
+        self.steps = 0  # of any optimizer
+        self.dealing = ByIdentity[
+            tuple[str, int]
+        ]()  # the latest pass of each loader that accelerate deals out
+
+    def fault(self, error: Exception) -> None:
+        known = isinstance(error, LoaderLensError)
+        self.link.fault(str(error) if known else f"LoaderLens could not follow a loader: {error!r}")

@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 from loaderlens.runner import stamps
 from loaderlens.runner.lifeline import end_with_descendants, end_with_the_pool
 from loaderlens.runner.output import relay_output
-from loaderlens.runner.protocol import Build, Fork, Reap, Work
+from loaderlens.runner.protocol import Build, Fork, Reap, Rehearse, Work
 
 
 class _Agent:
@@ -28,7 +28,7 @@ class _Agent:
             end_with_descendants()
 
     def serve(self) -> NoReturn:
-        from loaderlens.runner.job import Job
+        from loaderlens.runner.job import Job, rehearse
 
         job = Job(self.send)
         self._begin()
@@ -43,6 +43,8 @@ class _Agent:
                     self._fork()
                 case Reap(pid):
                     self.send(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
+                case Rehearse():
+                    rehearse()
                 case Build():
                     job.build(command)
                 case Work():

@@ -17,7 +17,7 @@ import psutil
 
 from loaderlens.runner import agent
 from loaderlens.runner.processes import kill_tree, tree
-from loaderlens.runner.protocol import Fork, Reap
+from loaderlens.runner.protocol import Fork, Reap, Rehearse
 
 
 class AgentLost(Exception):
@@ -73,6 +73,11 @@ class Handle:
         ours, theirs = multiprocessing.Pipe()
         with theirs:
             return Handle(ours, self._ask(Fork(), theirs.fileno()), self, self._scratch)
+
+    def rehearse(self) -> None:
+        if isinstance(self._parent, Handle):
+            with suppress(OSError):
+                self.connection.send(Rehearse())
 
     def is_alive(self) -> bool:
         try:

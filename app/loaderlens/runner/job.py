@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import pickle
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -24,6 +25,7 @@ from loaderlens.runner.protocol import Build, Done, Group, Work
 from loaderlens.settings import Settings
 from loaderlens.sources.build import build_source
 from loaderlens.sources.built import Built
+from loaderlens.sources.demos import demos
 
 
 class Job:
@@ -99,9 +101,21 @@ def prepare(warm: bool) -> None:
         for module in ("queues", "synchronize", *(["popen_fork"] if hasattr(os, "fork") else [])):
             importlib.import_module(f"multiprocessing.{module}")
         importlib.import_module("loaderlens.runner.tasks.trace")
-        rows = TensorDataset(torch.zeros(4, 2), torch.arange(4))
-        for collate in ("default", "pad"):
-            configured = configure(Built(rows, "warm-up"), Settings(shuffle=True, collate=collate))
-            run_facts(configured)
-            drive(configured, lambda _: None)
-        hooks.uninstall()
+        demos()
+        rehearse()
+
+
+def rehearse() -> None:
+    """A fresh fork shares its memory, and stops to copy each page that it first writes to. A spare does that ahead."""
+    rows = [(torch.ones(2), number) for number in range(4)]
+    for data, collate in ((TensorDataset(torch.zeros(12, 2), torch.arange(12)), None), (rows, "pad")):
+        configured = configure(
+            Built(data, "rehearsal"), Settings(batch_size=2, shuffle=True, collate=collate, epochs=1)
+        )
+        run_facts(configured)
+        drive(configured, _discard)
+    hooks.uninstall()
+
+
+def _discard(message: Any) -> None:
+    pickle.dumps(message)

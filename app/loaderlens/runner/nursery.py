@@ -26,6 +26,7 @@ class Nursery:
         with self._lock, suppress(AgentLost):
             if self._keep_spare and self._spare is None:
                 self._spare = self._make()
+                self._spare.rehearse()
 
     def close(self) -> None:
         self._keep_spare = False

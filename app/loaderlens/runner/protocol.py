@@ -13,6 +13,10 @@ class Fork(NamedTuple):
     """Followed by a file descriptor, on which the child takes its own commands. Answered with its PID."""
 
 
+class Rehearse(NamedTuple):
+    """Run a loader of no consequence. Not answered."""
+
+
 class Reap(NamedTuple):
     """Answered with the child's exit status."""
 

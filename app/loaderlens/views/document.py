@@ -1,10 +1,11 @@
 """The JSON document of a Trace."""
 
+import json
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
-from pydantic_core import to_json
+from pydantic_core import PydanticSerializationError, to_json
 
 from loaderlens.analysis.checks import findings, review
 from loaderlens.analysis.coverage import coverage
@@ -14,7 +15,11 @@ from loaderlens.traces.model import Epoch, LoaderTrace, Trace
 
 
 def as_json(document: Any) -> bytes:
-    return to_json(document, inf_nan_mode="null", fallback=str)
+    try:
+        return to_json(document, inf_nan_mode="null", fallback=str)
+    except PydanticSerializationError:  # lone surrogates, as in a file name that is not UTF-8
+        text = json.dumps(document, ensure_ascii=False, default=str)
+        return to_json(json.loads(text.encode(errors="replace")), inf_nan_mode="null")
 
 
 def trace_document(trace: Trace, with_batches: bool = True) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from functools import cache
 from importlib import import_module
-from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
@@ -25,7 +25,6 @@ PAGES = {
     "sweep": "Many seeds",
     "code": "This run as code",
 }
-PAGES = {name: title for name, title in PAGES.items() if find_spec(f"loaderlens.views.pages.{name}")}
 UNLISTED = {"sweep": "compare", "code": None}
 """Pages that the navigation leaves out, each with the page that it marks for them."""
 
@@ -54,7 +53,7 @@ def environment() -> Environment:
 
 
 @cache
-def stylesheets() -> list[Any]:
+def stylesheets() -> list[Path]:
     """The theme and the base first, so that every other sheet can build on them."""
     first = {"theme.css": 0, "base.css": 1}
     return sorted(
@@ -70,6 +69,8 @@ def compile_templates() -> None:
     """Ahead of the first request, the first page's first."""
     for name in ("run.html", "layout.html", "pages/batches.html", *environment().list_templates()):
         environment().get_template(name)
+    for page in PAGES:
+        page_module(page)
 
 
 def render(template: str, **context: Any) -> str:

@@ -63,6 +63,8 @@ def _row(painter: Painter, seed: int, run: LoaderTrace, as_tiles: bool) -> dict[
 def view(scene: Scene) -> dict[str, Any]:
     if not scene.can_run:
         raise LoaderLensError("A sweep runs the source again, and a recording cannot be run.")
+    if scene.trace.failure:
+        return {"sentences": ("Other seeds can be tried once this run works.", ""), "rows": []}
     delivered = max(len(scene.loader.epochs[0].batches.ids), 1)
     number = max(scene.number("seeds", DEFAULT_SEEDS, min(MAX_SEEDS, MAX_SAMPLES_IN_ALL // delivered)), 2)
     seeds = [((scene.in_effect.get("seed") or 0) + step) % MAX_SEED for step in range(number)]

@@ -13,6 +13,7 @@ from multiprocessing import AuthenticationError
 from multiprocessing.connection import Connection, Listener
 from typing import IO, Any
 
+from loaderlens.errors import LoaderLensError
 from loaderlens.recorder.options import PREVIEW_BUDGET
 from loaderlens.recording.events import Began, Ended, Fault, Heard, Stopping
 from loaderlens.recording.invitation import Invitation
@@ -22,7 +23,7 @@ from loaderlens.traces.file.codec import encode
 from loaderlens.traces.file.frames import FrameWriter
 from loaderlens.traces.messages import Delivered, Failure, PassEnded
 
-WRITE_SECONDS = 0.5
+WRITE_SECONDS = 0.5, 30.0  # at first, and at most: a long run in small records would be slow to open
 MAX_WAITING_SAMPLES = 2**15
 DRAIN_SECONDS = 0.1  # on one connection, before the others get their turn
 PassKey = tuple[int, str, int]
@@ -33,7 +34,12 @@ class Collector:
 
     def __init__(self, file: IO[bytes], settings: dict[str, Any], say: Callable[[str], None]) -> None:
         key = secrets.token_hex(16)
-        self._listener = Listener(backlog=128, authkey=key.encode())
+        try:
+            self._listener = Listener(backlog=128, authkey=key.encode())
+        except OSError as error:
+            raise LoaderLensError(
+                f"No socket can be made in the temporary folder ({error}). Set TMPDIR to a short, writable path."
+            ) from None
         self.invitation = Invitation(str(self._listener.address), key, settings)
         self.stopping: dict[int, Stopping] = {}
         self.connections: dict[int, Connection] = {}
@@ -44,7 +50,8 @@ class Collector:
         self._pockets: dict[int, OthersPocket] = {}
         self._layouts: dict[PassKey, Layout] = {}
         self._previewed: Counter[str] = Counter()
-        self._samples, self._written_at = 0, time.monotonic()
+        self._samples = 0
+        self._began = self._written_at = time.monotonic()
         self._said: set[type] = set()
         threading.Thread(target=self._accept, daemon=True).start()
 
@@ -68,7 +75,9 @@ class Collector:
                     self._contained(self._receive, process, connection.recv_bytes())
             except (EOFError, OSError):
                 self._part_with(process)
-        if self._samples > MAX_WAITING_SAMPLES or time.monotonic() > self._written_at + WRITE_SECONDS:
+        now, (least, most) = time.monotonic(), WRITE_SECONDS
+        pause = min(max((now - self._began) / 100, least), most)
+        if self._samples > MAX_WAITING_SAMPLES or now > self._written_at + pause:
             self._write_waiting()
         return heard
 

@@ -20,7 +20,7 @@ from loaderlens.traces.model import Epoch, LoaderTrace, Pass, Trace
 from loaderlens.traces.role import assign_role
 
 RECORDS_PER_BLOCK = 256
-MAX_LISTED = 2**30  # a longer dataset is one that pretends to be endless, and its missing IDs are no use
+MAX_LISTED = 2**30
 PARTIAL = {"resumed_at", "ranks_missing"}
 """Facts of a pass that may have reached its end, and yet shows only part of an epoch."""
 
@@ -47,6 +47,16 @@ class _GrowingPass:
         return self.blocks
 
 
+def _without_pretended_sizes(info: LoaderInfo) -> LoaderInfo:
+    """A dataset that wants to be endless gives an enormous length, whose IDs could never be listed."""
+
+    def real(size: int | None) -> int | None:
+        return None if size is None or size > MAX_LISTED else size
+
+    parts = [replace(part, size=real(part.size)) for part in info.parts]
+    return replace(info, dataset_size=real(info.dataset_size), parts=parts)
+
+
 class TraceBuilder:
     """`build` may be called at any time, for the run so far."""
 
@@ -62,7 +72,7 @@ class TraceBuilder:
             case Delivered(loader, number, batches):
                 self._passes[loader][number][rank].add(batches)
             case LoaderInfo():
-                self.infos[message.name][rank] = message
+                self.infos[message.name][rank] = _without_pretended_sizes(message)
             case PassStarted(loader, number, declared_batches):
                 self._passes[loader].setdefault(number, {})[rank] = _GrowingPass(Pass(rank, declared_batches))
             case PassEnded(loader, number, status, facts):
@@ -91,7 +101,5 @@ class TraceBuilder:
         loader = LoaderTrace(name, dict(self.infos[name]), epochs, extras=self._extras.get(name))
         loader.main_field = self.blank.settings.get("pad_field")
         identify(loader, self._references[name], by_field=bool(self.blank.settings.get("id")))
-        if loader.expected is not None and len(loader.expected) > MAX_LISTED:
-            loader.expected = None
         assign_role(loader, self.blank.settings.get("role"))
         return loader

@@ -1,7 +1,10 @@
 """Python runs this first in every process of a recorded command, as its folder is on PYTHONPATH.
 
 It waits for torch to be imported, and otherwise leaves the process as it would have been.
+Older Pythons that the command starts run it too, so it keeps to the syntax of 3.7.
 """
+
+from __future__ import annotations
 
 import importlib
 import importlib.util
@@ -41,7 +44,8 @@ class AfterTorch:
             spec = importlib.util.find_spec(name)
         finally:
             self.searching = False
-        if spec and (loader := spec.loader):
+        if spec and spec.loader:
+            loader = spec.loader
 
             def exec_module(module: object) -> None:
                 del vars(loader)["exec_module"]

@@ -15,6 +15,8 @@ from loaderlens.traces.role import roles_in
 
 HINTING_LINES = 3
 NAME = re.compile(r"""["']\w+["']|\b[A-Za-z_]\w*\b(?!\s*=)|\b\w*loaders?\b""")
+# shuffle=is_train and phase == "train" are on the line of either loader.
+SWITCH = re.compile(r"""\b(shuffle|drop_last|train\w*)=[^,)]*|[=!]= ?["']\w+["']|\b(if|not) \w+""")
 LOADER_NAME = re.compile(r"""loader|_dl\b|\bdl_|^["']""", re.IGNORECASE)
 
 
@@ -53,18 +55,23 @@ def users_places(places: list[Place]) -> list[Place]:
 
 
 def role_hint(places: list[Place]) -> str:
-    """The nearest name that speaks of training or evaluation, such as val_loader or get_eval_dataloader."""
+    """A name that speaks of training or evaluation: what the loader is called, else what it is made from."""
     own = users_places(places)[:HINTING_LINES]
+    called, made_from = [], []
     for place in places[: places.index(own[-1]) + 1]:
-        candidates = []
         if place in own:
-            target, _, value = linecache.getline(place.file, place.line).partition("#")[0].partition(" = ")
-            candidates = [NAME.findall(target), NAME.findall(value)]
-            if place is not own[0] or not re.search("loader|iter|for ", target + value, re.IGNORECASE):
+            line = SWITCH.sub("", linecache.getline(place.file, place.line).partition("#")[0])
+            target, _, value = line.rpartition(" = ")
+            sides = [NAME.findall(target), NAME.findall(value)]
+            if place is not own[0] or not re.search("loader|iter|for ", line, re.IGNORECASE):
                 # Further out, a line such as trainer.fit(model) is about more than this loader.
-                candidates = [list(filter(LOADER_NAME.search, names)) for names in candidates]
-        for names in [*candidates, [place.function] * ("loader" in place.function)]:
-            telling = [name.strip("\"'") for name in names if roles_in(name)]
-            if telling and all(roles_in(name) == roles_in(telling[0]) for name in telling):
-                return str(telling[0])
+                sides = [list(filter(LOADER_NAME.search, names)) for names in sides]
+            called.append(sides[0])
+            made_from.append(sides[1])
+        if "loader" in place.function:
+            called.append([place.function])
+    for names in called + made_from:
+        telling = [name.strip("\"'") for name in names if roles_in(name)]
+        if telling and all(roles_in(name) == roles_in(telling[0]) for name in telling):
+            return str(telling[0])
     return ""

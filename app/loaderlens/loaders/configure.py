@@ -127,7 +127,8 @@ def _make_loader(recipe: Recipe, arguments: dict[str, str], settings: Settings, 
         *(name for name in ARGUMENT_ORDER if name in arguments),
         *sorted(set(arguments) - set(ARGUMENT_ORDER)),
     ]
-    listed = "".join(f"    {name}={arguments[name]},\n" for name in names)
+    said = [name for name in names if (name, arguments[name]) != ("collate_fn", "None")]
+    listed = "".join(f"    {name}={arguments[name]},\n" for name in said)
     recipe.run(f"loader = {recipe.torch_name('DataLoader')}(\n    dataset,\n{listed})")
 
 

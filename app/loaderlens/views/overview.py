@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from loaderlens.traces.batches import UNKNOWN
+from loaderlens.traces.batches import UNKNOWN, Array
 from loaderlens.views.tiles import Painter, colour
 
 COLUMNS = 96
@@ -21,6 +21,23 @@ class Strip(NamedTuple):
     sampled: bool
 
 
+def stacked_paths(amounts: Array) -> list[tuple[int, str]]:
+    """From (column, kind), an SVG path for each kind that occurs. Every column is filled to the full height."""
+    running = np.pad(amounts, ((0, 0), (1, 0))).cumsum(axis=1)
+    edges = (running * HEIGHT / np.maximum(running[:, -1:], 1e-9)).round().astype(int)
+    return [
+        (
+            kind,
+            "".join(
+                f"M{x} {a}h.9V{b}H{x}z"
+                for x, (a, b) in enumerate(edges[:, kind : kind + 2].tolist())
+                if b > a
+            ),
+        )
+        for kind in np.flatnonzero(amounts.any(axis=0)).tolist()
+    ]
+
+
 def strip(painter: Painter, first: int, end: int, step: int) -> Strip:
     """The mix of colours in every `step` batches of the first rank."""
     batches = painter.epoch.batches
@@ -33,12 +50,9 @@ def strip(painter: Painter, first: int, end: int, step: int) -> Strip:
     codes = painter.codes(bounds[column] + within * sizes[column] // taken[column])
     kinds = np.where(codes == UNKNOWN, 8, codes % 8)
     counts = np.bincount(column * 9 + kinds, minlength=len(sizes) * 9).reshape(-1, 9)
-    tops = (counts.cumsum(axis=1) * HEIGHT / np.maximum(taken, 1)[:, None]).round().astype(int)
-    paths = []
-    for kind in np.flatnonzero(counts.any(axis=0)).tolist():
-        edges = zip((tops[:, kind - 1] if kind else tops[:, 0] * 0).tolist(), tops[:, kind].tolist())
-        path = "".join(f"M{x} {a}h.9V{b}H{x}z" for x, (a, b) in enumerate(edges) if b > a)
-        paths.append((colour(UNKNOWN if kind == 8 else kind, painter.ramp), path))
+    paths = [
+        (colour(UNKNOWN if kind == 8 else kind, painter.ramp), path) for kind, path in stacked_paths(counts)
+    ]
     return Strip(first, end, step, len(sizes), paths, bool((taken < sizes).any()))
 
 

@@ -7,18 +7,19 @@ import numpy as np
 from loaderlens.analysis.coverage import expected_ids, tally
 from loaderlens.analysis.memo import memoized
 from loaderlens.traces.model import LoaderTrace
+from loaderlens.views.overview import stacked_paths
 from loaderlens.views.tiles import Tile
 
 MAX_TILES = 300
 COLUMNS = 100
-MAX_CELLS = 2400
+LEAST_SHARE = 0.06  # of a column, so that one lost sample in a million still shows
 
 
 class SeenMap(NamedTuple):
     tiles: list[Tile]
-    paths: list[tuple[str, str]]  # for a large dataset: a state, and its cells as an SVG path
-    rows: int
-    per_cell: int
+    paths: list[tuple[str, str]]  # for a large dataset: a state, and its share of each column as an SVG path
+    columns: int
+    per_column: int
     histogram: list[tuple[int, int]]  # times seen, and how many samples
 
 
@@ -34,7 +35,6 @@ def seen_map(loader: LoaderTrace, numbers: range) -> SeenMap | None:
     times = np.zeros(len(ids), np.int64)
     times[np.searchsorted(ids, seen)] = counts
     whole = all(epoch.complete for epoch in epochs) and expected is not None
-    # In the order in which a cell that stands for several samples takes the last that applies.
     states = {
         "once": times == len(epochs),
         "fewer": (times > 0) & (times < len(epochs)),
@@ -51,16 +51,11 @@ def seen_map(loader: LoaderTrace, numbers: range) -> SeenMap | None:
             for key, kind, n in rows
         ]
         return SeenMap(tiles, [], 0, 1, histogram)
-    per_cell = -(-len(ids) // MAX_CELLS)
-    cells = np.maximum.reduceat(state, np.arange(0, len(ids), per_cell))
-    paths = [
-        (
-            name,
-            "".join(
-                f"M{cell % COLUMNS} {cell // COLUMNS}h.9v.9h-.9z"
-                for cell in np.flatnonzero(cells == kind).tolist()
-            ),
-        )
-        for kind, name in enumerate(names)
-    ]
-    return SeenMap([], paths, -(-len(cells) // COLUMNS), per_cell, histogram)
+    per_column = -(-len(ids) // COLUMNS)
+    column = np.arange(len(ids)) // per_column
+    counts = np.bincount(column * len(names) + state, minlength=(column[-1] + 1) * len(names)).reshape(
+        -1, len(names)
+    )
+    shares = np.where(counts > 0, np.maximum(counts / counts.sum(axis=1, keepdims=True), LEAST_SHARE), 0)
+    paths = stacked_paths(shares)
+    return SeenMap([], [(names[kind], path) for kind, path in paths], len(counts), per_column, histogram)

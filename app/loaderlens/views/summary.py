@@ -74,7 +74,7 @@ def coverage_sentence(loader: LoaderTrace, epoch: Epoch) -> str:
         return f"{' and '.join(parts)}."
     if seen.missing == 0:
         return "Every sample arrives once."
-    return f"{count(seen.delivered, 'sample')} delivered{'' if epoch.complete else ' so far'}."
+    return f"{count(seen.delivered, 'sample')} delivered."
 
 
 def _arithmetic(loader: LoaderTrace, epoch: Epoch) -> str:

@@ -114,8 +114,8 @@ def view(scene: Scene) -> dict[str, Any]:
     offered = scene.can_run and not scene.brief and field is fields[0] and not field.packed
     return {
         "sentences": (
-            f"{percent(1 - real / slots)} of this epoch's slots in {field_name(field.name)} are padding.",
-            f"{slots - real:,} of {count(slots, 'slot')} are filled{value}, {evidence}.",
+            f"{percent(1 - real / slots)} of this epoch's slots in field {field_name(field.name)} are padding.",
+            f"{slots - real:,} of {count(slots, 'slot')} are padded{value}, {evidence}.",
         ),
         "caveats": caveats,
         "field": field,

@@ -8,6 +8,8 @@ from loaderlens.analysis.coverage import tally
 from loaderlens.traces.batches import Array, Batches
 from loaderlens.traces.model import Epoch, LoaderTrace
 
+LOW_BITS = 2**20 - 1
+
 
 def evidence(loader: LoaderTrace) -> dict[str, Any]:
     """See recorder.evidence."""
@@ -33,7 +35,11 @@ def distinct(values: Array) -> Array:
 def among(values: Array, others: Array) -> Array:
     """np.isin, for hashes."""
     others, found = distinct(others), np.zeros(len(values), bool)
-    order = np.argsort(values)
+    # Sorting is the slow part, so first rule out what the lowest bits can.
+    possible = np.zeros(LOW_BITS + 1, bool)
+    possible[others.view(np.int64) & LOW_BITS] = True
+    candidates = np.flatnonzero(possible[values.view(np.int64) & LOW_BITS])
+    order = candidates[np.argsort(values[candidates])]
     if len(others):
         found[order] = (
             others[np.searchsorted(others, values[order]).clip(max=len(others) - 1)] == values[order]

@@ -129,7 +129,7 @@ def _told_apart(first: LoaderTrace, second: LoaderTrace, ids: Array) -> bool:
     sketches = [evidence(loader).get("origins", {}) for loader in (first, second)]
     if all(sketch.get("stored") and sketch["whole"] for sketch in sketches):
         return True  # their rows say all that there is to say
-    here, there = _latest(first), _latest(second)
+    here, there = _fullest(first), _fullest(second)
     if here is None or there is None or here.labels is None or there.labels is None:
         return False
     common, ours, theirs = np.intersect1d(here.ids, there.ids, return_indices=True)
@@ -176,14 +176,13 @@ def _by_stored_rows(first: LoaderTrace, second: LoaderTrace) -> Overlap | None:
     )
 
 
-def _latest(loader: LoaderTrace) -> Batches | None:
-    """The fullest pass; the last of them, as a recorded loader is described as it was last built."""
-    epochs = reversed(loader.epochs)
-    return max((epoch.batches for epoch in epochs), key=lambda batches: len(batches.ids), default=None)
+def _fullest(loader: LoaderTrace) -> Batches | None:
+    """The fullest pass; the first of them, as a recorded loader is described as it was first built."""
+    return max((epoch.batches for epoch in loader.epochs), key=lambda batches: len(batches.ids), default=None)
 
 
 def _by_content(first: LoaderTrace, second: LoaderTrace) -> Overlap | None:
-    here, there = _latest(first), _latest(second)
+    here, there = _fullest(first), _fullest(second)
     if here is None or there is None:
         return None
     ours, theirs = known_digests(here), known_digests(there)

@@ -1,5 +1,6 @@
 """Notices when loading rewrites what the dataset stores, or hands out one buffer as several samples."""
 
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,19 +8,35 @@ import torch
 from torch.utils.data import ConcatDataset, Subset
 from xxhash import xxh3_64_intdigest
 
-from loaderlens.recorder.columns import content_bytes
-from loaderlens.recorder.fields import ARRAYS, NUMBERS, split_samples
+from loaderlens.recorder.fields import ARRAYS, NUMBERS, as_array, split_samples
 from loaderlens.recorder.held import held_objects, stored_rows
+from loaderlens.traces.batches import Array
 
 WATCHED_SAMPLES = 4
 MAX_STORES = 6
 MIN_ROWS = 4
+MAX_DEPTH, MAX_ITEMS, HASHED_VALUES = 3, 256, 2**14
 WHOLE_STORE_BYTES = 2**18
 
 
-def _digest(value: Any) -> int | None:
-    data = None if value is None or getattr(value, "is_cuda", False) else content_bytes(value)
-    return None if data is None else xxh3_64_intdigest(data)
+def _digest(value: Any, depth: int = 0) -> int | None:
+    """Reads a bounded part of the value, as a stored row may be a whole volume, or refer to its dataset."""
+    if isinstance(value, ARRAYS):
+        array = None if getattr(value, "is_cuda", False) else as_array(value)
+        return None if array is None else xxh3_64_intdigest(thinned_bytes(array))
+    if value is None or isinstance(value, (*NUMBERS, str)):
+        return None if value is None else hash(repr(value))
+    parts = value if isinstance(value, (dict, list, tuple)) else getattr(value, "__dict__", None)
+    if parts is None or depth == MAX_DEPTH:
+        return None
+    items = islice(parts.values() if isinstance(parts, dict) else parts, MAX_ITEMS >> 2 * depth)
+    return hash((len(parts), *(_digest(item, depth + 1) for item in items)))
+
+
+def thinned_bytes(array: Array) -> bytes:
+    return (
+        array if array.size <= HASHED_VALUES else array.flat[:: array.size // HASHED_VALUES | 1]
+    ).tobytes()
 
 
 def _root(dataset: Any, index: int) -> tuple[Any, int]:

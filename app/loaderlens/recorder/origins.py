@@ -14,9 +14,10 @@ from loaderlens.recorder.fields import as_array, split_samples
 from loaderlens.recorder.held import held_objects, spread_rows, stored_rows
 from loaderlens.traces.batches import Array
 
-MAX_ROWS = 20_000
+MAX_ROWS = 8192
 MAX_BYTES = 8 * 2**20
 LIST_ROWS = 2000  # Python objects are far slower to read than the rows of an array
+DISK_ROWS = 128
 SKETCH_SIZE = 512
 NOT_KNOWN = 0
 DROPPED_BITS = 12  # so that a hash is exact in JSON
@@ -108,7 +109,8 @@ def _hash_stores(stores: list[Any], indices: Array, attributes: list[Any]) -> Ar
         example = split_samples([store[0]]).get(name or "", [""])[0]
         first = _row_bytes(example, folders)
         kind |= BY_NAME if isinstance(example, (str, PurePath)) else 0
-        wanted = indices[: min(MAX_BYTES // (len(first) + 1) + 1, LIST_ROWS if table is None else MAX_ROWS)]
+        most = LIST_ROWS if table is None else DISK_ROWS if isinstance(store, np.memmap) else MAX_ROWS
+        wanted = indices[: min(MAX_BYTES // (len(first) + 1) + 1, most)]
         if table is None:
             rows = split_samples([store[index] for index in wanted.tolist()]).get(name or "", ())
             pieces: Any = (_row_bytes(row, folders) for row in rows)

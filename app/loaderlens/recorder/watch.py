@@ -12,12 +12,11 @@ from xxhash import xxh3_64, xxh3_64_hexdigest
 
 from loaderlens.recorder.fetch import Fetch
 from loaderlens.recorder.held import GENERATORS, held_objects
-from loaderlens.recorder.mutation import SharedBuffers, StoredRows
+from loaderlens.recorder.mutation import SharedBuffers, StoredRows, thinned_bytes
 from loaderlens.recorder.origins import is_distinctive
 from loaderlens.recorder.rows.pad_values import erased_value, trailing_run
 
 WATCHED_BATCHES = 4
-HASHED_VALUES = 4096
 
 
 def state_digest(generator: Any) -> str:
@@ -112,5 +111,5 @@ class Watch:
 def _batch_digest(fetch: Fetch) -> str:
     hashed = xxh3_64()
     for array in fetch.arrays.values():
-        hashed.update(array.flat[:: array.size // HASHED_VALUES + 1].tobytes())
+        hashed.update(thinned_bytes(array))
     return hashed.hexdigest()

@@ -30,10 +30,13 @@ def tally_sentence(found: Review) -> str:
 
 
 def unchecked_by_reason(found: Review) -> dict[tuple[str, str], list[str]]:
-    """The codes that could not be checked, by loader and reason."""
-    grouped: dict[tuple[str, str], list[str]] = {}
+    """The codes that could not be checked, by the loaders concerned and the reason."""
+    loaders: dict[tuple[str, str], list[str]] = {}
     for remark in found.unchecked:
-        grouped.setdefault((remark.loader, remark.text), []).append(remark.code)
+        loaders.setdefault((remark.code, remark.text), []).append(remark.loader)
+    grouped: dict[tuple[str, str], list[str]] = {}
+    for (code, why), names in loaders.items():
+        grouped.setdefault((listed(names, most=3), why), []).append(code)
     return grouped
 
 

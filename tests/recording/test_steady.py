@@ -24,7 +24,9 @@ DATASETS = {
 
 def records(dataset):
     loader, messages = DataLoader(dataset, 4), []
-    recorder = PassRecorder(loader, describe_loader(loader, ""), 0, RecorderOptions(), messages.append)
+    recorder = PassRecorder(
+        loader, describe_loader(loader, ""), 0, RecorderOptions(driven=True), messages.append
+    )
     with hooks.borrowed([loader]):
         hooks.install(lambda *_: recorder)
         list(loader)

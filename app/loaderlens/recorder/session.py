@@ -54,7 +54,8 @@ class PassRecorder:
     def asked(self) -> None:
         pass
 
-    def delivered(self, record: BatchRecord) -> None:
+    def delivered(self, record: BatchRecord | bytes) -> None:
+        assert isinstance(record, BatchRecord)  # a run that LoaderLens drives gets none packed
         self.send(Delivered(self.info.name, self.number, self.counted(record)))
 
     def counted(self, record: BatchRecord) -> BatchRecord:

@@ -14,15 +14,16 @@ from torch.utils.data import default_collate
 from xxhash import xxh3_64_intdigest
 
 from loaderlens.recorder.fetch import Fetch
-from loaderlens.recorder.keys import plain_keys
 from loaderlens.recorder.observer import Observer
 from loaderlens.recorder.rows.own_masks import mask_candidates
 from loaderlens.recorder.watch import WATCHED_BATCHES
 from loaderlens.traces.batches import BatchRecord
 from loaderlens.traces.messages import Failure
+from loaderlens.traces.packed import packing_like, unpacked
 
 MAX_BYTES = 2**18
 RETRY_BATCHES = 64
+_ZEROS = repeat(0)
 
 
 def _leaves(batch: Any) -> Any:
@@ -34,8 +35,9 @@ class _Form:
     """Batches whose tensors have the shapes and types of one that was described in full."""
 
     def __init__(self, batch: Any, model: BatchRecord, label: str | None, stream: bool) -> None:
-        self._model, self._stream, self._rows = model, stream, len(model.ids)
+        self.model, self._stream, self._rows = model, stream, len(model.ids)
         self._kind, self._keys = type(batch), list(batch) if type(batch) is dict else None
+        self._pack = packing_like(model).pack
         self._fields = [
             (
                 leaf.shape,
@@ -50,25 +52,27 @@ class _Form:
     def _splitter(self, size: int) -> Callable[[Any], tuple[bytes, ...]]:
         return struct.Struct(f"{size // self._rows}s" * self._rows).unpack
 
-    def record(self, index: Any, batch: Any) -> BatchRecord | None:
-        leaves, model = batch if self._kind is list else _leaves(batch), self._model
+    def pack(self, index: Any, batch: Any) -> bytes | None:
+        leaves = batch if self._kind is list else _leaves(batch)
         if type(batch) is not self._kind or len(leaves) != len(self._fields):
             return None
-        labels = None
-        digests: Any = repeat(0)
+        if self._keys and self._keys != list(batch):
+            return None
+        labels: Any = ()
+        digests: Any = _ZEROS
         for leaf, (shape, dtype, memory, split, is_label) in zip(leaves, self._fields):
             fits = type(leaf) is Tensor and leaf.shape == shape and leaf.dtype is dtype
-            if not (fits and leaf.is_cpu and leaf.layout is strided and leaf.is_contiguous()):
+            if not (fits and leaf.is_cpu and leaf.is_contiguous()):
                 return None
             digests = map(xxh3_64_intdigest, split(memory(leaf.data_ptr())), digests)
             if is_label:
                 labels = leaf.tolist() if len(shape) == 1 else leaf.flatten().tolist()
-        ids = model.ids if self._stream else plain_keys(index)
-        if len(ids) != self._rows or (self._keys and self._keys != list(batch)):
+        try:
+            return self._pack(
+                self.model.worker, *(self.model.ids if self._stream else index), *digests, *labels
+            )
+        except (struct.error, TypeError):  # keys that are no integers, or not one for each row
             return None
-        return tuple.__new__(
-            BatchRecord, (model.worker, ids, labels, list(digests), model.layout, {}, 0, {}, None)
-        )
 
 
 def _could_show_padding(fetch: Fetch) -> bool:
@@ -100,12 +104,13 @@ class SteadyObserver(Observer):
         self._samples = data
         return self.collate_fn(data)
 
-    def record(self, batch: Any) -> BatchRecord:
-        if self._form and (quick := self._form.record(self._index, batch)):
+    def report(self, batch: Any) -> BatchRecord | bytes:
+        """In a script that is being recorded, it is left to the collector to unpack a record."""
+        if self._form and (packed := self._form.pack(self._index, batch)):
             self._samples = None
-            return quick
+            return unpacked(packed, self._form.model) if self.options.driven else packed
         self._leave_the_quick_way()
-        fetch, record = self._fetch, super().record(batch)
+        fetch, record = self._fetch, self.record(batch)
         self._until_trying = RETRY_BATCHES if record.extents else self._until_trying - 1
         if not self._until_trying:
             self._until_trying = RETRY_BATCHES
@@ -125,7 +130,8 @@ class SteadyObserver(Observer):
         ):
             return None
         form = _Form(batch, record, self._label, self._stream)
-        return form if form.record(self._index, batch) == record else None
+        packed = form.pack(self._index, batch)
+        return form if packed and unpacked(packed, record) == record else None
 
     def _leave_the_quick_way(self) -> None:
         if self._form:

@@ -18,10 +18,11 @@ from loaderlens.recorder.options import PREVIEW_BUDGET
 from loaderlens.recording.events import Began, Ended, Fault, Heard, Stopping
 from loaderlens.recording.invitation import Invitation
 from loaderlens.recording.pocket import OthersPocket
-from loaderlens.traces.batches import Batches, BatchRecord, Layout
+from loaderlens.traces.batches import Batches, BatchRecord
 from loaderlens.traces.file.codec import encode
 from loaderlens.traces.file.frames import FrameWriter
 from loaderlens.traces.messages import Delivered, Failure, PassEnded
+from loaderlens.traces.packed import unpacked, worker_of
 
 WRITE_SECONDS = 0.5, 30.0  # at first, and at most: a long run in small records would be slow to open
 MAX_WAITING_SAMPLES = 2**15
@@ -48,7 +49,7 @@ class Collector:
         self._frames.write(encode(Began(settings), False))
         self._waiting: dict[PassKey, list[BatchRecord]] = defaultdict(list)
         self._pockets: dict[int, OthersPocket] = {}
-        self._layouts: dict[PassKey, Layout] = {}
+        self._models: dict[PassKey, dict[int, BatchRecord]] = defaultdict(dict)
         self._previewed: Counter[str] = Counter()
         self._samples = 0
         self._began = self._written_at = time.monotonic()
@@ -109,13 +110,17 @@ class Collector:
         if type(message) is not tuple:
             self._event(process, message)
             return
-        loader, number, *parts = message
-        key, record = (process, loader, number), BatchRecord(*parts)
-        layout = self._layouts[key] = record.layout or self._layouts[key]
-        if record.contents:
-            self._previewed[loader] += size
-        kept = record.contents if self._previewed[loader] <= PREVIEW_BUDGET else None
-        self._waiting[key].append(record._replace(layout=layout, contents=kept))
+        loader, number, parts = message
+        models = self._models[process, loader, number]
+        if isinstance(parts, bytes):
+            record = unpacked(parts, models[worker_of(parts)])
+        else:
+            record = BatchRecord(*parts)
+            self._previewed[loader] += size if record.contents else 0
+            if self._previewed[loader] > PREVIEW_BUDGET:
+                record = record._replace(contents=None)
+            models[record.worker] = record
+        self._waiting[process, loader, number].append(record)
         self._samples += len(record.ids)
 
     def _event(self, process: int, event: Any) -> None:
@@ -128,7 +133,7 @@ class Collector:
         elif isinstance(event, Stopping):
             self.stopping[process] = event
         elif isinstance(event, PassEnded):
-            self._layouts.pop((process, event.loader, event.number), None)
+            self._models.pop((process, event.loader, event.number), None)
         self._write_waiting()
         self._write(Heard(process, event))
 

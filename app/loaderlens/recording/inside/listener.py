@@ -19,8 +19,9 @@ from loaderlens.recording.inside.origins import length_told, origin_of
 from loaderlens.recording.inside.places import callers, place_of, role_hint, users_places
 from loaderlens.recording.inside.roster import token_of
 from loaderlens.recording.inside.session import Session
-from loaderlens.traces.batches import BatchRecord, Layout
+from loaderlens.traces.batches import BatchRecord
 from loaderlens.traces.messages import PassEnded
+from loaderlens.traces.packed import through_members, unpacked, worker_of
 
 
 def _contained(method: Callable[..., None]) -> Callable[..., None]:
@@ -36,13 +37,14 @@ def _contained(method: Callable[..., None]) -> Callable[..., None]:
 
 class Listener:
     _recorder: PassRecorder | None = None
-    _layout: Layout | None = None
 
     def __init__(self, session: Session, loader: DataLoader[Any]) -> None:
         self.session, self.options = session, session.options
         self._loader: DataLoader[Any] | None = loader
         self._restored = frameworks.restored_position(loader)
         self._stopper = session.stopper
+        self._rows: dict[int, int] = {}  # in each worker's last full record
+        self._unsent: dict[int, BatchRecord] = {}  # that record, if it was skipped in resuming
         self._unreceived = self._ahead = 0
         self._steps: int | None = None  # the optimizer's, when the pass began; None once it is known to train
 
@@ -107,30 +109,34 @@ class Listener:
             self._steps = None
             self._note(trained=True)
 
-    def delivered(self, record: BatchRecord) -> None:
-        """Runs on every step. Naming classes is slow to pickle, so a batch goes as a plain tuple."""
+    def delivered(self, record: BatchRecord | bytes) -> None:
+        """Runs on every step, so a batch goes as a plain tuple: naming classes is slow to pickle."""
         recorder = self._recorder
         if recorder is None:
+            if isinstance(record, BatchRecord):
+                self._unsent[record.worker] = record
             return
         try:
-            worker, ids, labels, digests, layout, *rest = recorder.counted(record)
-            same, self._layout = layout is self._layout or layout == self._layout, layout
-            parts = (
-                recorder.info.name,
-                recorder.number,
-                worker,
-                ids,
-                labels,
-                digests,
-                None if same else layout,
-            )
-            self.session.link.send((*parts, *rest), at_once=False)
+            if isinstance(record, bytes) and self._unsent and worker_of(record) in self._unsent:
+                record = unpacked(record, self._unsent[worker_of(record)])
+            if isinstance(record, bytes):
+                recorder.count += 1
+                if (members := recorder.info.members) is not None:
+                    record = through_members(record, self._rows[worker_of(record)], members)
+                self.session.link.send((recorder.info.name, recorder.number, record), False)
+            else:
+                self._send_in_full(recorder, record)
             if self._steps is not None:
                 self._notice_training()
         except Exception as error:
             self.session.fault(error)
         if self._stopper and recorder.count > self._unreceived:
             self._stopper.received(1)
+
+    def _send_in_full(self, recorder: PassRecorder, record: BatchRecord) -> None:
+        self._unsent.pop(record.worker, None)
+        self._rows[record.worker] = len(record.ids)
+        self.session.link.send((recorder.info.name, recorder.number, tuple(recorder.counted(record))), False)
 
     @_contained
     def exhausted(self) -> None:

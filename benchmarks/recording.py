@@ -21,7 +21,7 @@ torch.manual_seed(0)
 torch.set_num_threads(1)
 loader = DataLoader(TensorDataset(torch.randn({ROWS}, 32), torch.randint(10, ({ROWS},))), 32, shuffle=True)
 model = nn.Sequential(nn.Linear(32, 128), nn.ReLU(), nn.Linear(128, 10))
-optimizer = torch.optim.Adam(model.parameters())
+optimizer = getattr(torch.optim, sys.argv[2])(model.parameters(), lr=0.001)
 began = time.perf_counter()
 for _ in range(int(sys.argv[1])):
     for x, y in loader:
@@ -38,18 +38,21 @@ def measure() -> Iterator[Ratio]:
         script, file = Path(folder, "train.py"), Path(folder, "run.lens")
         script.write_text(SCRIPT)
 
-        def train(epochs: int, recorded: bool) -> dict[str, float]:
+        def train(epochs: int, recorded: bool, optimizer: str = "SGD") -> dict[str, float]:
             record = [*LOADERLENS, "record", "-o", str(file), "--force", "--"] if recorded else []
-            command = [*record, sys.executable, str(script), str(epochs)]
+            command = [*record, sys.executable, str(script), str(epochs), optimizer]
             return dict(json.loads(subprocess.run(command, capture_output=True, check=True).stdout))
 
-        turns = [(train(EPOCHS, True), train(EPOCHS, False)) for _ in range(REPEATS)]
-        recorded, plain = (statistics.median(run["seconds"] for run in runs) for runs in zip(*turns))
-        steps = EPOCHS * ROWS / 32
-        work = "Training step of a small MLP under `record`"
-        yield Ratio(work, 1000 * recorded / steps, 1000 * plain / steps, "The plain script", 1.15, "ms")
+        for optimizer in ("SGD", "Adam"):
+            turns = [
+                [train(EPOCHS, recorded, optimizer) for recorded in (True, False)] for _ in range(REPEATS)
+            ]
+            loops = (statistics.median(run["seconds"] for run in runs) for runs in zip(*turns))
+            recorded, plain = (1000 * seconds / (EPOCHS * ROWS / 32) for seconds in loops)
+            work = f"Training step of a small MLP with {optimizer}, under `record`"
+            yield Ratio(work, recorded, plain, "The plain script", 1.15, "ms")
 
-        short, long = turns[0][0], train(10 * EPOCHS, True)
+        short, long = train(EPOCHS, True), train(10 * EPOCHS, True)
         for process, name in (("script", "recorded script"), ("parent", "`record` command")):
             work = f"Memory of the {name} after {10 * EPOCHS} epochs"
             yield Ratio(work, long[process] / 1e6, short[process] / 1e6, f"After {EPOCHS}", 1.05, "MB")

@@ -1,9 +1,8 @@
 """One field of all the samples in a batch, copied before the collate can change it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import chain, pairwise
+from itertools import accumulate, chain
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -20,6 +19,7 @@ class Numbers:
 
     flat: Array
     shapes: Array  # (sample, axis)
+    _bounds: list[int] | None = None
 
     @classmethod
     def of_rows(cls, rows: Array) -> "Numbers":
@@ -35,9 +35,19 @@ class Numbers:
     def __len__(self) -> int:
         return len(self.shapes)
 
-    @cached_property
+    @property
     def bounds(self) -> list[int]:
-        return [0, *self.shapes.prod(axis=1).cumsum().tolist()]
+        if self._bounds is None:
+            sizes = self.shapes[:, 0] if self.shapes.shape[1] == 1 else self.shapes.prod(axis=1)
+            self._bounds = list(accumulate(sizes.tolist(), initial=0))
+        return self._bounds
+
+    def pieces(self) -> Iterable[Any]:
+        """Each sample's bytes."""
+        flat = np.ascontiguousarray(self.flat)
+        if not self.shapes.shape[1]:
+            return list(flat.view(f"V{flat.itemsize}").tolist())
+        return map(flat.__getitem__, map(slice, self.bounds, self.bounds[1:]))
 
     def sample(self, index: int) -> Array:
         return self.flat[self.bounds[index] : self.bounds[index + 1]].reshape(self.shapes[index])
@@ -54,11 +64,11 @@ def snapshot(values: Sequence[Any]) -> Column:
     first = values[0]
     try:
         if isinstance(first, torch.Tensor) and first.ndim == 1:
-            flat = as_array(torch.cat(list(values)))
+            flat = as_array(torch.cat(list(values)), spare=True)
             lengths = np.fromiter(map(torch.Tensor.numel, values), np.int64, len(values))
             return values if flat is None else Numbers(flat, lengths[:, None])
         if isinstance(first, torch.Tensor) and first.ndim == 0:
-            flat = as_array(torch.stack(list(values)))
+            flat = as_array(torch.stack(list(values)), spare=True)
             return values if flat is None else Numbers.of_rows(flat)
         if isinstance(first, NUMBERS):
             column = Numbers.of_rows(np.array(values))
@@ -93,16 +103,9 @@ def digest_samples(columns: Mapping[str, Column], count: int) -> list[int] | Non
     """A hash of each sample's content, or None when some field's content cannot be read."""
     digests = [0] * count
     for column in columns.values():
-        if isinstance(column, Numbers):
-            data, width = (
-                memoryview(np.ascontiguousarray(column.flat).view(np.uint8).data),
-                column.flat.itemsize,
-            )
-            pieces: list[Any] = [data[a * width : b * width] for a, b in pairwise(column.bounds)]
-        else:
-            pieces = list(map(content_bytes, column))
-            if None in pieces:
-                return None
+        pieces: Any = column.pieces() if isinstance(column, Numbers) else list(map(content_bytes, column))
+        if not isinstance(column, Numbers) and None in pieces:
+            return None
         digests = list(map(xxh3_64_intdigest, pieces, digests))
     return digests if columns else None
 

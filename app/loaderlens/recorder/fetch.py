@@ -44,7 +44,7 @@ class Fetch:
             return []
         return [[self.samples[index] for index in self.present], *self.fields.values()]
 
-    def take_batch(self, batch: Any) -> None:
+    def take_batch(self, batch: Any, spare: bool) -> None:
         self.size = len(self.samples or self.keys or ()) or leading_size(batch) or 1
         could_pass_for_fields = self.several and len(self.present) <= MAX_POSITIONS
         own = (
@@ -55,7 +55,7 @@ class Fetch:
         rows = len(self.present) if self.copied else self.size
         self.leaves = split_batch(batch, rows if self.has_rows else -1, own)
         self.arrays = {
-            name: array for name, leaf in self.leaves.items() if (array := as_array(leaf)) is not None
+            name: array for name, leaf in self.leaves.items() if (array := as_array(leaf, spare)) is not None
         }
         if not self.copied:
             self.present = range(self.size)

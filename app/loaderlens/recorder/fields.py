@@ -14,11 +14,14 @@ BARE = "data"
 
 ARRAYS = (torch.Tensor, np.ndarray)
 NUMBERS = (int, float, np.number, np.bool_)
+NUMPY_FLOATS = {torch.float16, torch.float32, torch.float64}
 MAX_POSITIONS = 16
 MAX_DEPTH = 6
 
 
 def named_parts(value: Any) -> Mapping[Any, Any] | None:
+    if type(value) in (tuple, list, int, float, str):  # spares the slow tests below
+        return None
     if isinstance(value, Mapping):
         return value
     if isinstance(value, tuple) and hasattr(value, "_fields"):
@@ -36,7 +39,11 @@ def split_samples(samples: Sequence[Any], name: str = "", depth: int = 0) -> dic
     """Each field's value in every sample. Working field by field keeps the loops over samples short."""
     first = samples[0]
     parts: Mapping[Any, Sequence[Any]] | None = None
-    if not isinstance(first, ARRAYS) and depth < MAX_DEPTH and len(set(map(type, samples))) == 1:
+    if (
+        not isinstance(first, (*ARRAYS, int, float, str))
+        and depth < MAX_DEPTH
+        and len(set(map(type, samples))) == 1
+    ):
         if (named := named_parts(first)) is not None:
             rows: Sequence[Any] = samples if named is first else list(map(named_parts, samples))
             parts = {key: [row.get(key) for row in rows] for key in named}
@@ -100,13 +107,18 @@ def _is_one_per_sample(items: Sequence[Any], rows: int, own: frozenset[int]) -> 
     return len(items) == rows or isinstance(items[0], (*NUMBERS, str, bytes))
 
 
-def as_array(value: Any) -> Array | None:
-    """The numbers in a tensor, array or image, shared with it where possible."""
+def as_array(value: Any, spare: bool = False) -> Array | None:
+    """The numbers in a tensor, array or image, shared with it where possible.
+
+    `spare` says that nobody will use the tensor again, which allows a quicker way.
+    """
     if isinstance(value, torch.Tensor):
         if value.layout != torch.strided or value.is_nested or value.is_meta or value.is_quantized:
             return None
-        if value.is_floating_point() and value.dtype not in (torch.float32, torch.float64, torch.float16):
+        if value.dtype not in NUMPY_FLOATS and value.is_floating_point():
             value = value.float()  # NumPy has no bfloat16 or float8
+        if spare:
+            return np.asarray(value.numpy(force=True))
         # Tensor.numpy() would forbid resizing it ever after, and the tensor is the user's.
         value = value.detach().cpu().resolve_conj().resolve_neg()
         if value.dtype == torch.bool:  # which NumPy 1.24 does not take this way

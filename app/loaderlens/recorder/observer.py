@@ -91,7 +91,7 @@ class Observer:
         fetch, self._fetch, options = self._fetch, Fetch(), self.options
         if fetch.error:
             raise fetch.error
-        fetch.take_batch(batch)
+        fetch.take_batch(batch, spare=not options.keep_batch)
         keys = fetch.keys or [UNKNOWN] * fetch.size
         notes = self.watch.after_fetch(fetch)
         if fetch.columns and not self._introduced:
@@ -130,7 +130,7 @@ class Observer:
         if claims:
             notes["claims"] = claims
         layout = Layout(tuple([describe_field(name, leaf) for name, leaf in fetch.leaves.items()]), paddings)
-        contents = self._keeper.keep(fetch.leaves, paddings, fetch.has_rows)
+        contents = self._keeper.keep(fetch.leaves | fetch.arrays, paddings, fetch.has_rows)
         return BatchRecord(
             self._worker, rows.ids, rows.labels, rows.digests, layout, extents, flags, notes, contents
         )

@@ -2,6 +2,8 @@
 
 import multiprocessing
 import os
+import pickle
+import select
 import signal
 import sys
 import threading
@@ -18,6 +20,8 @@ import psutil
 from loaderlens.runner import agent
 from loaderlens.runner.processes import kill_tree, tree
 from loaderlens.runner.protocol import Fork, Reap, Rehearse
+
+MESSAGES_AT_ONCE = 256
 
 
 class AgentLost(Exception):
@@ -67,6 +71,23 @@ class Handle:
                 return self.connection.recv()
             except (EOFError, OSError, TypeError) as error:  # TypeError: closed by another thread meanwhile
                 raise AgentLost from error
+
+    def receive(self) -> list[Any]:
+        """The message that is ready, and those right behind it."""
+        messages = [pickle.loads(self.connection.recv_bytes())]
+        while len(messages) < MESSAGES_AT_ONCE and self._has_more():
+            try:
+                messages.append(pickle.loads(self.connection.recv_bytes()))
+            except (EOFError, OSError):  # met again by the next call, once these are safe
+                break
+        return messages
+
+    def _has_more(self) -> bool:
+        if sys.platform != "linux":
+            return self.connection.poll()
+        poll = select.poll()  # a tenth of the cost of Connection.poll
+        poll.register(self.connection, select.POLLIN)
+        return bool(poll.poll(0))
 
     def fork(self) -> "Handle":
         self.wait_ready()

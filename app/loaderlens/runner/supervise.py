@@ -1,6 +1,5 @@
 """Gives agents a command and follows them until they are done, fail, stall, or are no longer wanted."""
 
-import pickle
 import re
 import time
 from collections.abc import Callable, Sequence
@@ -18,6 +17,7 @@ from loaderlens.settings import DEFAULT_TIMEOUT
 from loaderlens.traces.messages import Failure, FailureKind
 
 POLL_SECONDS = 0.02
+GATHER_SECONDS = 0.0005  # waking this thread for every batch would slow the loader that sends them
 MEMORY_CHECK_SECONDS = 0.2
 GRACE_SECONDS = 1.0  # for a stalled process to say where it is
 DEFAULT_MEMORY_SHARE = 0.75
@@ -52,23 +52,27 @@ def supervise(
     heard = memory_checked = time.monotonic()
     asked_where = False
     while busy:
-        for connection in wait(list(busy), POLL_SECONDS):
+        ready = wait(list(busy), POLL_SECONDS)
+        for connection in ready:
             rank = busy[connection]
             try:
-                message = pickle.loads(connection.recv_bytes())  # type: ignore[union-attr]
+                messages = agents[rank].receive()
             except (EOFError, OSError):
                 raise _crash(agents[rank], rank) from None
-            if isinstance(message, Failure) and message.kind == "timeout":
-                message.message = silent
-            if isinstance(message, (LoaderLensError, Failure)):
-                raise Ended(message, rank)
-            if isinstance(message, Done):
-                run.stamps.update(message.stamps)
-                finished.append(message)
-                del busy[connection]
-            else:
-                run.add(rank, message)
+            for message in messages:
+                if isinstance(message, Failure) and message.kind == "timeout":
+                    message.message = silent
+                if isinstance(message, (LoaderLensError, Failure)):
+                    raise Ended(message, rank)
+                if isinstance(message, Done):
+                    run.stamps.update(message.stamps)
+                    finished.append(message)
+                    del busy[connection]
+                else:
+                    run.add(rank, message)
             heard, asked_where = time.monotonic(), False
+        if ready and busy:
+            time.sleep(GATHER_SECONDS)
         now = time.monotonic()
         if run.stop_asked:
             raise Ended(_failure("stopped", "The run was stopped."))

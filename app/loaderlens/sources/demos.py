@@ -8,6 +8,7 @@ import ast
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from types import CodeType
 from typing import Any
 
 from loaderlens.errors import SourceError
@@ -20,10 +21,13 @@ class Demo:
     title: str
     settings: dict[str, Any]
     options: dict[str, Any]
+    code: CodeType
+    definitions: str  # its text without the docstring and SETTINGS
 
 
 def _read(path: Path) -> Demo:
-    tree = ast.parse(path.read_text(encoding="utf-8"))
+    text = path.read_text(encoding="utf-8")
+    tree = ast.parse(text)
     settings, options = {}, {}
     for node in tree.body:
         if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == "SETTINGS":
@@ -33,7 +37,8 @@ def _read(path: Path) -> Demo:
                 arg.arg: ast.literal_eval(value) for arg, value in zip(node.args.args, node.args.defaults)
             }
     title = (ast.get_docstring(tree) or path.stem).partition("\n")[0].rstrip(".")
-    return Demo(path, title, settings, options)
+    lines = [line for line in text.splitlines()[tree.body[0].end_lineno :] if not line.startswith("SETTINGS")]
+    return Demo(path, title, settings, options, compile(tree, path, "exec"), "\n".join(lines))
 
 
 @cache

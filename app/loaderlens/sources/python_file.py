@@ -1,13 +1,12 @@
 """Imports a user's Python file, or a demo, and finds its loaders."""
 
-import ast
 import importlib.util
 import inspect
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from types import FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any, NoReturn
 
 import numpy as np
@@ -50,7 +49,7 @@ def _training_stopped(source: Source) -> Iterator[None]:
         hook.remove()
 
 
-def _import(path: Path) -> ModuleType:
+def _import(path: Path, code: CodeType) -> ModuleType:
     # Spawned workers import the file again by its real name. Only a name already taken forces another.
     name = path.stem if path.stem not in sys.modules else f"{path.stem}_source"
     sys.path.insert(0, str(path.parent))
@@ -58,27 +57,21 @@ def _import(path: Path) -> ModuleType:
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec is not None
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    # Compiled from the text, since a cached .pyc misses an edit made within the same second.
-    exec(compile(path.read_bytes(), path, "exec"), vars(module))
+    exec(code, vars(module))
     return module
 
 
 def build_demo(source: Source, settings: Settings) -> Built:
-    spec, module = demo(source.path.stem), _import(source.path)
+    spec = demo(source.path.stem)
+    module = _import(source.path, spec.code)
     options = {**spec.options, **build_options(source, settings)}
     arguments = ", ".join(f"{name}={value!r}" for name, value in options.items())
-    text = source.path.read_text(encoding="utf-8")
-    code = [
-        line
-        for line in text.splitlines()[ast.parse(text).body[0].end_lineno :]
-        if not line.startswith("SETTINGS")
-    ]
     return Built(
         value=module.make_dataset(**options),
         name=source.path.stem,
         names=vars(module),
         defaults=spec.settings,
-        definitions="\n".join(code),
+        definitions=spec.definitions,
         opening=[f"source = make_dataset({arguments})"],
         facts={"options": options, "names": _usable_names(module)},
     )
@@ -86,7 +79,8 @@ def build_demo(source: Source, settings: Settings) -> Built:
 
 def build_python_file(source: Source) -> Built:
     with _training_stopped(source):
-        module = _import(source.path)
+        # Compiled from the text, since a cached .pyc misses an edit made within the same second.
+        module = _import(source.path, compile(source.path.read_bytes(), source.path, "exec"))
         choices = _choices(module)
         name, value, code = (
             _named(module, source, choices) if source.name else _default(module, source, choices)

@@ -1,9 +1,11 @@
 """A sequence of batches, held as NumPy columns."""
 
+import pickle
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import IntFlag
+from functools import lru_cache
 from itertools import chain
 from typing import Any, NamedTuple, TypeAlias
 
@@ -51,6 +53,10 @@ class Layout(NamedTuple):
     fields: tuple[Field, ...] = ()
     paddings: tuple[Padding, ...] = ()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The same few layouts travel between processes with every batch, and named tuples are slow to pickle."""
+        return _unpickled_layout, (_pickled_layout(self),)
+
     def shape_of(self, name: str) -> tuple[int, ...]:
         return next(item.shape for item in self.fields if item.name == name)
 
@@ -63,6 +69,16 @@ class Layout(NamedTuple):
         if padding.batch_axis is None:
             return (int(np.prod(shape)),)
         return shape[: padding.batch_axis] + shape[padding.batch_axis + 1 :]
+
+
+@lru_cache(1024)
+def _pickled_layout(layout: Layout) -> bytes:
+    return pickle.dumps(tuple(layout))
+
+
+@lru_cache(1024)
+def _unpickled_layout(pickled: bytes) -> Layout:
+    return Layout(*pickle.loads(pickled))
 
 
 class BatchRecord(NamedTuple):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,12 +23,18 @@ class OwnMask(NamedTuple):
     name: str
     real_is: bool  # what the mask holds at a real cell
     real: Array  # batch axis first, and broadcastable to the field
+    differing: int  # cells on which it disagrees with the measurement
 
 
 def is_bookkeeping(name: str, array: Array | None = None) -> bool:
     """Whether a field describes other fields, and so is not itself padded data."""
     flags = array is not None and array.dtype.kind == "b" and name.isdigit()
-    return flags or bool(PADDING_MASK.search(name) or OTHER_BOOKKEEPING.search(name))
+    return flags or _named_as_bookkeeping(name)
+
+
+@lru_cache(256)
+def _named_as_bookkeeping(name: str) -> bool:
+    return bool(PADDING_MASK.search(name) or OTHER_BOOKKEEPING.search(name))
 
 
 def mask_candidates(arrays: Mapping[str, Array], data: Mapping[str, Any]) -> dict[str, Array]:
@@ -56,7 +63,7 @@ def _aligned(mask: Array, rows: Array, batch_axis: int) -> Array | None:
         leading = [(*shape, *spare)] * (rows.ndim < 4 or shape[-1] > 4)
         for fitted in (*leading, (len(rows), *spare, *shape[1:])):
             if len(fitted) == rows.ndim and all(n in (1, size) for n, size in zip(fitted, rows.shape)):
-                return cells.reshape(fitted).astype(bool)
+                return cells.reshape(fitted).astype(bool, copy=False)
     return None
 
 
@@ -72,7 +79,7 @@ def own_mask_for(rows: Array, placement: Placement, candidates: Mapping[str, Arr
         real_is = "attention" in name or 2 * differing <= rows.size
         differing = differing if real_is else rows.size - differing
         if differing < fewest or (best is None and "attention" in name):
-            best, fewest = OwnMask(name, real_is, cells if real_is else ~cells), differing
+            best, fewest = OwnMask(name, real_is, cells if real_is else ~cells, differing), differing
     return best
 
 

@@ -103,7 +103,7 @@ def _corrected(rows: Array, placement: Placement, mask: OwnMask, columns: Mappin
         return placement
     if was_padded_before(mask, columns):
         return placement_from_cells(rows, mask.real, "mask")
-    if rows.ndim == 2 and placement.real is not None and mask.real.shape == rows.shape:
+    if mask.differing and rows.ndim == 2 and placement.real is not None and mask.real.shape == rows.shape:
         # An end token that the collate added looks like padding when both have one value.
         added = np.count_nonzero(mask.real, axis=1) - placement.extents[:, SIZE, 0]
         if 0 < added[0] <= MAX_ADDED_TOKENS and (added == added[0]).all() and mask.real[placement.real].all():

@@ -76,6 +76,8 @@ def make_extents(start: Array | int, size: Array, full: Array) -> Array:
 
 def real_cells(extents: Array, row_shape: tuple[int, ...]) -> Array:
     """True at every cell that a sample covers, batch axis first."""
+    if len(row_shape) == 1 and not extents[:, START].any():
+        return np.arange(row_shape[0], dtype=np.int32) < extents[:, SIZE]
     real = np.ones((len(extents),) + (1,) * len(row_shape), bool)
     for axis, length in enumerate(row_shape):
         offset = np.arange(length, dtype=np.uint32) - extents[:, START, axis, None].astype(np.uint32)

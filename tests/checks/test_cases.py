@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from loaderlens.analysis.checks import review
+from loaderlens.analysis.checks.review import OWN_FAULT
 
 FOLDER = Path(__file__).parent / "cases"
 SWEEP = int(os.environ.get("CHECKS_SWEEP", "0"))
@@ -50,7 +51,9 @@ def run_case(run, user_file):
                 seed({seed} + 1000 * int(os.environ.get("RANK", 0)))
             built = {case.__name__}(*{size})
         """)
-        return run(f"{path}:built", **case.settings)
+        trace = run(f"{path}:built", **case.settings)
+        assert not [remark for remark in review(trace).unchecked if OWN_FAULT in remark.text]
+        return trace
 
     return run_case
 

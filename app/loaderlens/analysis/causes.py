@@ -90,16 +90,18 @@ def repeat_causes(loader: LoaderTrace, epoch: Epoch) -> list[Cause]:
     by_rank = _distinct_within(batches.ids, ranks)
     across_ranks = by_rank - seen.unique
     claims: list[tuple[CauseKind, int]] = []
+    filled = sum(one.facts.get("filled", 0) for one in epoch.passes)
     if info.stream:
         by_worker = _distinct_within(batches.ids, ranks * 1000 + batches.per_sample(batches.worker))
-        filled = sum(one.facts.get("filled", 0) for one in epoch.passes) or _evened_to(info.sampler) - 1
+        filled = filled or _evened_to(info.sampler) - 1
         claims = [
             ("filling ranks", filled if seen.repeats <= filled else 0),
             ("stream not sharded by rank", across_ranks),
             ("stream not sharded by worker", by_worker - by_rank),
         ]
         return _share_out(seen.repeats, claims, "repeated by the stream")
-    if "num_replicas" in info.sampler and not info.sampler["sampler_drop_last"]:
+    claims.append(("filling ranks", filled))
+    if "num_replicas" in info.sampler and not filled and not info.sampler["sampler_drop_last"]:
         claims.append(("filling ranks", -(info.dataset_size or 0) % _evened_to(info.sampler)))
     listed = info.members if info.eligible is None else info.eligible
     if listed is not None:

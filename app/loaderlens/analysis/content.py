@@ -73,6 +73,20 @@ def changed_ids(loader: LoaderTrace, epochs: list[Epoch], column: str = "digests
     return tally(later_ids[differs])[0], len(tally(later_ids[both])[0])
 
 
+def changed_count(loader: LoaderTrace, epochs: list[Epoch]) -> tuple[int, int]:
+    """As `changed_ids`, but for streams without IDs too."""
+    if len(epochs) < 2 or not loader.info.stream or loader.identity == "field":
+        ids, compared = changed_ids(loader, epochs)
+        return len(ids), compared
+    before, after = known_digests(epochs[0].batches), known_digests(epochs[1].batches)
+    if before is None or after is None:
+        return 0, 0
+    if loader.identity == "content" and loader.expected is not None:
+        return 0, len(after)
+    new = int(np.count_nonzero(~among(after, before)))
+    return (new if new > 0.1 * len(after) else 0, len(after)) if len(before) == len(after) else (0, 0)
+
+
 def beyond_chance(first: Array, second: Array, shared: int) -> bool:
     """Whether two groups of hashes share more contents than the equal rows within each would lead one to expect.
 

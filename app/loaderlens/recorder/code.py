@@ -16,6 +16,7 @@ from types import CodeType, FunctionType
 from typing import Any
 
 LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
+PLAIN = (bool, int, float, str, type(None))
 SHUFFLING = re.compile(
     r"shuffle|permutation|randperm|^sample$|^choices?$|^multinomial$|^randint$|^randrange$"
 )
@@ -60,21 +61,40 @@ def _method(owner: Any, name: str) -> FunctionType | None:
     return found if isinstance(found, FunctionType) else None
 
 
-def _taken(node: ast.AST, owner: Any) -> Iterator[ast.AST]:
-    """Walks a tree, leaving out the branches that the owner's attributes switch off."""
+def _holds(test: ast.AST, attributes: dict[str, Any]) -> bool | None:
+    """Whether a simple test of an attribute is true; None for any other test."""
+    match test:
+        case ast.Attribute(attr=name) if type(value := attributes.get(name, ...)) in PLAIN:
+            return bool(value)
+        case ast.UnaryOp(ast.Not(), operand):
+            return None if (held := _holds(operand, attributes)) is None else not held
+        case ast.Compare(
+            ast.Attribute(attr=name),
+            [ast.Eq() | ast.Is() as op] | [ast.NotEq() | ast.IsNot() as op],
+            [ast.Constant(other)],
+        ):
+            value = attributes.get(name, ...)
+            return (value == other) == isinstance(op, (ast.Eq, ast.Is)) if type(value) in PLAIN else None
+    return None
+
+
+def _taken(node: ast.AST, attributes: dict[str, Any]) -> Iterator[ast.AST]:
+    """Walks a tree, leaving out the branches that the owner's attributes may switch off."""
     yield node
     children = list(ast.iter_child_nodes(node))
     if isinstance(node, (ast.If, ast.IfExp)):
-        flags = [one.attr for one in ast.walk(node.test) if isinstance(one, ast.Attribute)]
-        values = [value for flag in flags if (value := vars(owner).get(flag, ...)) is not ...]
-        if values:
-            # Only a bare flag is sure to lead somewhere; `mode == "train"` could go either way.
-            on = isinstance(node.test, ast.Attribute) and isinstance(values[0], int) and values[0]
-            off = isinstance(node.test, ast.Attribute) and (values[0] is None or values[0] is False)
-            branch = node.body if on else node.orelse if off else []
+        flags = {one.attr for one in ast.walk(node.test) if isinstance(one, ast.Attribute)}
+        if any(type(attributes.get(flag, ...)) in PLAIN for flag in flags):
+            branch = {True: node.body, False: node.orelse, None: []}[_holds(node.test, attributes)]
             children = list(branch) if isinstance(branch, list) else [branch]
     for child in children:
-        yield from _taken(child, owner)
+        yield from _taken(child, attributes)
+        if (
+            isinstance(child, ast.If)
+            and isinstance(child.body[-1], ast.Return)
+            and _holds(child.test, attributes)
+        ):
+            break
 
 
 def _nodes(owner: Any, *methods: str) -> list[ast.AST]:
@@ -86,7 +106,7 @@ def _nodes(owner: Any, *methods: str) -> list[ast.AST]:
         named = [_method(owner, name) for name in _names(function.__code__)]
         named += [one for one in names_used(function).values() if isinstance(one, FunctionType)]
         functions += [one for one in dict.fromkeys(named) if one and one not in functions and is_users(one)]
-    return [node for function in functions for node in _taken(_tree(function), owner)]
+    return [node for function in functions for node in _taken(_tree(function), vars(owner))]
 
 
 def _calls(nodes: list[ast.AST], pattern: re.Pattern[str]) -> list[ast.Call]:

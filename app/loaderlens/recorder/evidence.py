@@ -6,14 +6,23 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.utils.data import DataLoader, Dataset, DistributedSampler, IterableDataset
+from torch.utils.data import (
+    DataLoader,
+    Dataset,
+    DistributedSampler,
+    IterableDataset,
+    RandomSampler,
+    SubsetRandomSampler,
+    WeightedRandomSampler,
+)
 
 from loaderlens.recorder import code
 from loaderlens.recorder.fields import ARRAYS
-from loaderlens.recorder.held import held_objects, stored_rows
+from loaderlens.recorder.held import MAX_ITEMS, held_objects, stored_rows
 from loaderlens.recorder.origins import origin_sketch
 from loaderlens.recorder.watch import GLOBAL_GENERATORS, state_digest
 
+RANDOM_SAMPLERS = (RandomSampler, SubsetRandomSampler, WeightedRandomSampler)
 MERSENNE_UNUSED = 624  # the position of a Mersenne Twister from which nothing has been drawn
 
 
@@ -40,6 +49,7 @@ def _of_stream(held: list[Any]) -> dict[str, Any]:
     reached = held_objects(held[0], through_code=True) if buffers else ()
     return {
         "shuffles": bool(stages) or any(code.shuffles(one, "__iter__") for one in own),
+        "shuffles_once": any(code.shuffles(one, "__init__") for one in own),
         "buffers": buffers,
         "stores": sorted({stored_rows(one) for _, one in reached} - {0}),
     }
@@ -51,7 +61,8 @@ def _of_samplers(samplers: Sequence[Any]) -> dict[str, Any]:
     lists = [value for _, value in attributes if isinstance(value, range) or stored_rows(value)]
     spread = [one for one in samplers if isinstance(one, DistributedSampler) or hasattr(one, "num_replicas")]
     return {
-        "shuffles": any(code.shuffles(one, "__init__", "__iter__") for one in custom),
+        "shuffles": any(code.shuffles(one, "__init__", "__iter__") for one in custom)
+        or any(map(_is_random_sampler, (value for _, value in attributes))),
         "sampler_drops": any(key.startswith("drop_") and value is True for key, value in attributes),
         "sampler_repeats": any(
             "repe" in key and type(value) is int and value > 1 for key, value in attributes
@@ -63,6 +74,10 @@ def _of_samplers(samplers: Sequence[Any]) -> dict[str, Any]:
         ),
         "drawn_from": _used_generators() if spread else None,
     }
+
+
+def _is_random_sampler(value: Any) -> bool:
+    return isinstance(value, RANDOM_SAMPLERS) or (isinstance(value, DistributedSampler) and value.shuffle)
 
 
 def _is_whole_number(value: Any) -> bool:
@@ -86,7 +101,7 @@ def _of_datasets(held: list[Any], size: int | None) -> dict[str, Any]:
     own = [one for one in datasets if not type(one).__module__.startswith(("torch.", "builtins"))]
     attributes = list(getattr(held[0], "__dict__", {}).values())
     lengths = set(map(stored_rows, attributes))
-    arrays = [one for one in attributes if isinstance(one, ARRAYS) and stored_rows(one)]
+    arrays = [one for one in held if isinstance(one, ARRAYS) and stored_rows(one)][:MAX_ITEMS]
     columns = [
         {str(key): stored_rows(column) for key, column in one.items()}
         for one in held[1:]

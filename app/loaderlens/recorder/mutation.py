@@ -1,11 +1,12 @@
 """Notices when loading rewrites what the dataset stores, or hands out one buffer as several samples."""
 
+import sys
 from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch.utils.data import ConcatDataset, Subset
+from torch.utils.data import ConcatDataset, IterableDataset, Subset
 from xxhash import xxh3_64_intdigest
 
 from loaderlens.recorder.fields import ARRAYS, NUMBERS, as_array, split_samples
@@ -15,6 +16,7 @@ from loaderlens.traces.batches import Array
 WATCHED_SAMPLES = 4
 MAX_STORES = 6
 MIN_ROWS = 4
+NO_ROWS = sys.maxsize  # a stream's size: no store has a row for each of its samples
 MAX_DEPTH, MAX_ITEMS, HASHED_VALUES = 3, 256, 2**14
 WHOLE_STORE_BYTES = 2**18
 
@@ -77,12 +79,15 @@ class StoredRows:
 
     def _stores_of(self, root: Any) -> tuple[int, list[tuple[str, Any, bool]]]:
         if id(root) not in self._stores:
-            size = len(root) if hasattr(root, "__len__") else 0
+            size = (
+                NO_ROWS if isinstance(root, IterableDataset) else len(root) if hasattr(root, "__len__") else 0
+            )
             held = [
                 (
                     path,
                     one,
-                    stored_rows(one) >= size or (type(one) is dict and type(next(iter(one), None)) is int),
+                    stored_rows(one) >= size
+                    or (size < NO_ROWS and type(one) is dict and type(next(iter(one), None)) is int),
                 )
                 for path, one in (held_objects(root, through_code=True) if size else ())
             ]
@@ -92,9 +97,9 @@ class StoredRows:
             self._stores[id(root)] = size, stores[:MAX_STORES]
         return self._stores[id(root)]
 
-    def before_fetch(self, keys: list[Any]) -> None:
+    def before_fetch(self, keys: list[Any] | None) -> None:
         self._watched = []
-        for place, key in enumerate(keys[:WATCHED_SAMPLES]):
+        for place, key in enumerate([0] if keys is None else keys[:WATCHED_SAMPLES]):
             root, index = _root(self._dataset, key) if type(key) is int else (None, 0)
             size, stores = self._stores_of(root)
             for path, store, is_data in stores if 0 <= index < size else ():

@@ -77,7 +77,7 @@ class Watch:
             if self._batches < 2:  # some are only made by the first fetch
                 self._find_generators()
             self._before = self._states()
-            self._rows.before_fetch(keys or [])
+            self._rows.before_fetch(keys)
         except Exception:  # a bad index, say, which the fetch itself is about to report
             self._batches = WATCHED_BATCHES
 

@@ -378,3 +378,60 @@ def crops_are_concatenated(n=48):
     return train(
         [(x.view(3, 4), y) for x, y in table(n)], apart(lambda xs, ys: (torch.cat(xs), torch.stack(ys)))
     )
+
+
+@faulty("labels-misaligned")
+def sorted_for_packing_without_the_labels(n=48):
+    return train(labelled(n), apart(lambda xs, ys: (pack_sequence(by_length(xs)), torch.tensor(ys))))
+
+
+@faulty("labels-misaligned")
+def one_hot_labels_left_out_of_the_sort(n=48):
+    return train(labelled(n), apart(lambda xs, ys: (pad(by_length(xs)), torch.eye(4)[list(ys)])))
+
+
+@faulty("batch-axis")
+def three_features_in_a_list(n=48):
+    return train([(row[:3].tolist(), 1) for row in rows(n)])
+
+
+@faulty("pad-collision")
+def end_token_added_and_masked_by_the_collate(n=96):
+    def collate(xs):
+        tokens = pad((torch.cat([x, torch.tensor([END])]) for x in xs), END)
+        return {"input_ids": tokens, "attention_mask": (tokens != END).long()}
+
+    return train(texts(n, high=30), collate)
+
+
+@faulty("pad-collision")
+def zero_is_a_word_and_nothing_marks_the_padding(n=48):
+    return train(
+        [(text % 20, label) for text, label in labelled(n)], apart(lambda xs, ys: (pad(xs), torch.tensor(ys)))
+    )
+
+
+@healthy()
+def zero_is_a_word_and_lengths_mark_the_padding(n=48):
+    return train([text % 20 for text in texts(n)], lambda xs: (pad(xs), lengths(xs)))
+
+
+@healthy()
+def samples_bring_some_padding_along(n=48):
+    def collate(xs):
+        return {
+            "input_ids": pad(xs),
+            "attention_mask": pad(xs) != 0,
+            "labels": pad(xs).masked_fill(pad(xs) == 0, -100),
+        }
+
+    return train([torch.nn.functional.pad(text, (0, -len(text) % 4)) for text in texts(n)], collate)
+
+
+@healthy()
+def whole_samples_sorted_for_packing(n=48):
+    def collate(samples):
+        xs, ys = zip(*sorted(samples, key=lambda sample: -len(sample[0])))
+        return pack_sequence(xs), torch.eye(4)[list(ys)]
+
+    return train(labelled(n), collate)

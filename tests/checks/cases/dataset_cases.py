@@ -521,3 +521,32 @@ def scratch_buffer_and_a_seed_for_each_epoch(n=48):
             return self.buffer.copy_(super().__getitem__(index)).clone()
 
     return train(Scratch(n))
+
+
+@faulty("samples-repeated")
+def file_and_row_are_mixed_up(n=120):
+    class Files(Dataset):
+        def __init__(self):
+            self.files = rows(n).split(30)
+
+        def __len__(self):
+            return n
+
+        def __getitem__(self, index):
+            return self.files[index % 4][index % 30]
+
+    return train(Files())
+
+
+@healthy()
+def random_crops_of_one_series(n=64):
+    class Crops(Dataset):
+        series = rows(2 * n)[:, 0]
+
+        def __len__(self):
+            return n
+
+        def __getitem__(self, index):
+            return self.series[random.randrange(2 * n - 8) :][:8]
+
+    return train(Crops())

@@ -181,3 +181,15 @@ def copies_go_to_different_ranks(n=48):
             return iter(random.Random(self.epoch).sample(range(n), n)[: n // 2])
 
     return DataLoader(Transformed(table(n), jitter), 6, sampler=Repeating(), drop_last=True)
+
+
+@faulty("same-order", ranks=2)
+def wrapper_does_not_pass_set_epoch_on(n=48):
+    class Wrapper:
+        def __init__(self):
+            self.inner = DistributedSampler(range(n))
+
+        def __iter__(self):
+            return iter(self.inner)
+
+    return DataLoader(table(n), 6, sampler=Wrapper())

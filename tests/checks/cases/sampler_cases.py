@@ -453,3 +453,29 @@ def buckets_keep_their_leftovers(n=100):
             self.keys = classes(n, 5, stream=9).tolist()
 
     return DataLoader(table(n), batch_sampler=Leaky())
+
+
+@faulty("same-order")
+def early_return_for_the_unshuffled_order(n=40):
+    class Either(Seeded):
+        def __iter__(self):
+            if not self.seed:
+                return iter(range(self.size))
+            return iter(np.random.RandomState(self.seed).permutation(self.size).tolist())
+
+    return DataLoader(table(n), 8, sampler=Either(n, seed=3))
+
+
+@faulty("samples-dropped")
+def as_many_draws_as_one_batch_holds(n=120):
+    return DataLoader(table(n), 16, sampler=WeightedRandomSampler(balancing(classes(n)), 16))
+
+
+@healthy()
+def a_set_number_of_steps(n=120):
+    return DataLoader(table(n), batch_sampler=SizedCustom(lambda: chunks(shuffled(n), 4)[: n // 8], n // 8))
+
+
+@healthy()
+def a_single_sample(n=0):
+    return DataLoader(table(1), 8, shuffle=True)

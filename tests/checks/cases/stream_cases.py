@@ -321,3 +321,9 @@ def buffer_is_never_emptied(n=100):
 @healthy()
 def buffer_is_emptied(n=100):
     return DataLoader(Reservoir(items(n - n % 2), 20, flush=True), 8)
+
+
+@faulty("data-mutated")
+def stored_rows_are_centred_in_place(n=40):
+    data = rows(n)
+    return DataLoader(Stream(lambda: (row.sub_(0.5).clone() for row in data)), 8)

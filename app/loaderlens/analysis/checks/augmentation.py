@@ -1,4 +1,4 @@
-"""same-augmentation and eval-augmented: random draws that repeat, and draws where there should be none.
+"""same-augmentation: random draws that repeat.
 
 Shuffling hands the same draws to different samples, so repeats are read from the generators' states.
 """
@@ -7,15 +7,13 @@ from collections import defaultdict
 from itertools import combinations
 from typing import NamedTuple
 
-import numpy as np
-
 from loaderlens.analysis.checks import scope
 from loaderlens.analysis.checks.finding import Outcomes, Unchecked, Verdict
 from loaderlens.analysis.checks.ordering import SHARED_EPOCH, STALE_COPIES
-from loaderlens.analysis.content import among, changed_ids, evidence, known_digests, noted
+from loaderlens.analysis.content import among, changed_count, changed_ids, evidence, known_digests, noted
 from loaderlens.traces.batches import UNKNOWN
 from loaderlens.traces.model import Epoch, LoaderTrace, Trace
-from loaderlens.views.words import count, listed, percent
+from loaderlens.views.words import count, listed
 
 GLOBAL = ("random", "numpy.random", "torch")
 RESEED_OWN = """\
@@ -28,9 +26,6 @@ RESEED_GLOBAL = """\
 def seed_worker(worker_id):  # or no worker_init_fn: torch seeds random, NumPy and itself
     np.random.seed(torch.initial_seed() % 2**32)
     random.seed(torch.initial_seed())"""
-PLAIN_COPY = """\
-train_set = Subset(MyDataset(transform=augment), train_indices)
-val_set = Subset(MyDataset(transform=plain), val_indices)  # an instance of its own"""
 
 
 class Reader(NamedTuple):
@@ -93,7 +88,7 @@ def same_augmentation(trace: Trace, loader: LoaderTrace) -> Outcomes:
         yield _repeated_draws(trace, loader, kinds)
     elif noted(loader, "draws") and len(epochs) < 2:
         yield scope.ONE_EPOCH
-    elif not noted(loader, "draws") and len(epochs) > 1 and _changed(loader, epochs[0], epochs[1])[0]:
+    elif not noted(loader, "draws") and len(epochs) > 1 and changed_count(loader, epochs)[0]:
         yield Unchecked("the samples change, but by no generator that LoaderLens can reach")
 
 
@@ -161,71 +156,4 @@ def _frozen(loader: LoaderTrace, epochs: list[Epoch]) -> Verdict | None:
         if stale
         else "noise = torch.randn_like(x)  # the global generators are seeded for each worker and epoch",
         settings={"persistent_workers": False} if stale else {},
-    )
-
-
-def _changed(loader: LoaderTrace, first: Epoch, second: Epoch) -> tuple[int, int]:
-    """How many samples have other content in the second epoch, and how many could be compared."""
-    if not loader.info.stream or loader.identity == "field":
-        ids, compared = changed_ids(loader, [first, second])
-        return len(ids), compared
-    before, after = known_digests(first.batches), known_digests(second.batches)
-    if before is None or after is None or (loader.identity == "content" and loader.expected is not None):
-        return 0, 0 if before is None or after is None else len(after)
-    new = int(np.count_nonzero(~among(after, before)))
-    return (new if new > 0.1 * len(after) else 0, len(after)) if len(before) == len(after) else (0, 0)
-
-
-def _collated_differently(first: Epoch, second: Epoch) -> bool:
-    def hashes(epoch: Epoch) -> dict[tuple[object, ...], str]:
-        batches = epoch.batches
-        return {
-            (batches.rank[batch], *batches.ids[batches.span(batch)].tolist()): note["batch"]
-            for batch, note in batches.notes.items()
-            if "batch" in note
-        }
-
-    before = hashes(first)
-    return any(before.get(ids, now) != now for ids, now in hashes(second).items() if UNKNOWN not in ids)
-
-
-def eval_augmented(trace: Trace, loader: LoaderTrace) -> Outcomes:
-    epochs = scope.comparable_epochs(trace, loader)[:2]
-    names = list({name: None for draws in noted(loader, "draws") for name in draws})
-    if not scope.was_loaded(loader):
-        yield scope.NOT_LOADED
-        return
-    if len(epochs) < 2 or (scope.pass_fact(epochs[1], "new_data") and not names):
-        yield Unchecked(
-            f"{scope.ONE_EPOCH.why}{f', though loading draws from {listed(names)}' if names else ''}"
-        )
-        return
-    changed, compared = _changed(loader, *epochs)
-    between = f"from epoch {epochs[0].number} to epoch {epochs[1].number}"
-    source = f", which draws from {listed(names)}" if names else ""
-    if changed:
-        message = (
-            f"{changed:,} of {count(compared, 'sample')} ({percent(changed / compared)}) differ {between}."
-        )
-        cause, fix = (
-            f"Evaluation runs through a random transform{source}. Subsets of one dataset share its transform.",
-            PLAIN_COPY,
-        )
-    elif _collated_differently(*epochs):
-        message = f"The same samples make different batches {between}."
-        cause, fix = (
-            f"The collate function is random{source}.",
-            "val_batches = list(val_loader)  # collate once, and score the same batches every time",
-        )
-    else:
-        if not compared:
-            yield Unchecked("the samples' content could not be compared")
-        return
-    yield Verdict(
-        "warning" if scope.is_eval(loader) else "note",
-        f"{message} Scores of different epochs are not comparable.",
-        cause if scope.is_eval(loader) else f"{cause} {scope.ROLE_GUESSED}",
-        fix,
-        changed_ids(loader, epochs)[0] if loader.identity in ("index", "field") else None,
-        epoch=epochs[1],
     )

@@ -58,11 +58,7 @@ def tiny_batch(trace: Trace, loader: LoaderTrace) -> Outcomes:
     for epoch in scope.comparable_epochs(trace, loader):
         batches = epoch.batches
         alone = np.flatnonzero(batches.sizes == 1)
-        if (
-            len(alone)
-            and scope.batch_size(loader, epoch) > 1
-            and not (len(batches) == 1 and not epoch.complete)
-        ):
+        if len(alone) and batches.sizes.max() > 1:
             # Under a token budget, or among buckets, sizes vary by design.
             varied = scope.has_custom_batches(loader) and len(np.unique(batches.sizes[batches.sizes > 1])) > 1
             last = not noted(loader, "filtered") and not scope.has_custom_batches(loader)

@@ -5,10 +5,12 @@ from loaderlens.analysis.checks import (
     batching,
     collation,
     dropped,
+    evaluation,
     failures,
     mutation,
     ordering,
-    padding,
+    pad_collision,
+    padding_waste,
     ranks,
     repeated,
     shuffling,
@@ -49,13 +51,20 @@ CHECKS = (
     Check(
         "eval-augmented",
         "The samples are the same in every epoch",
-        augmentation.eval_augmented,
+        evaluation.eval_augmented,
         for_evaluation,
     ),
     Check("eval-shuffled", "The order is the same in every epoch", ordering.eval_shuffled, for_evaluation),
     Check("short-batch", "The last batch is not short", batching.short_batch, for_evaluation),
     Check("batch-axis", "No two fields disagree on the batch axis", collation.batch_axis),
-    Check("pad-collision", "The mask hides no real value", padding.pad_collision, padding.is_padded),
-    Check("padding-waste", "At most half of the slots are padding", padding.padding_waste, padding.is_padded),
+    Check(
+        "pad-collision", "The mask hides no real value", pad_collision.pad_collision, padding_waste.is_padded
+    ),
+    Check(
+        "padding-waste",
+        "At most half of the slots are padding",
+        padding_waste.padding_waste,
+        padding_waste.is_padded,
+    ),
 )
 CODES = tuple(check.code for check in CHECKS)

@@ -60,7 +60,7 @@ def batch_axis(trace: Trace, loader: LoaderTrace) -> Outcomes:
     for batch in usable:
         layout, rows = batches.layout(batch), int(batches.sizes[batch])
         if (
-            found := _turned_lists(loader, layout, rows)
+            found := _turned_lists(loader, rows)
             or _batch_second(layout, rows)
             or _joined(loader, layout, rows)
         ):
@@ -68,17 +68,20 @@ def batch_axis(trace: Trace, loader: LoaderTrace) -> Outcomes:
             return
 
 
-def _turned_lists(loader: LoaderTrace, layout: Layout, rows: int) -> Verdict | None:
+def _turned_lists(loader: LoaderTrace, rows: int) -> Verdict | None:
     """The default collate takes a list for a record, and batches each of its positions by itself."""
     if loader.info.settings["collate"] != "default" or not loader.info.sampler.get("batch_size"):
         return None
     for name, shape, dtype in loader.fields["fields"]:
-        inside = "" if len(loader.fields["fields"]) == 1 and name == "data" else f"{name}."
-        parts = [one for one in layout.fields if one.name.startswith(inside) or one.name == name]
-        if dtype.startswith("list[") and shape[0] > 1 and parts:
+        alone = (
+            dtype != "list[str]"
+            and sum(bool(other) for _, other, _ in loader.fields["fields"]) == 1
+            and name == loader.fields["fields"][0][0]
+        )
+        if dtype.startswith("list[") and shape[0] > 1:
             return Verdict(
                 "warning"
-                if shape[0] > MAX_RECORD and dtype in ("list[int]", "list[float]", "list[str]")
+                if (shape[0] > MAX_RECORD or alone) and dtype in ("list[int]", "list[float]", "list[str]")
                 else "note",
                 f"Field {field_name(name)} is a list of {shape[0]:,} in each sample, and becomes a list of "
                 f"{shape[0]:,} entries of {rows:,}: the batch is its second axis.",

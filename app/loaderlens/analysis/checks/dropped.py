@@ -112,7 +112,8 @@ def _judge(trace: Trace, loss: Loss, epochs: list[Epoch]) -> Verdict:
             f"The sampler has {count(sampler['weights'], 'weight')}, and takes each as that of one sample.",
             fixes.WEIGHT_PER_SAMPLE,
         )
-    if by_sampler and reached < SLIVER * loss.total:
+    one_batch = seen.delivered <= size and 4 * size <= loss.total
+    if by_sampler and (reached < SLIVER * loss.total or one_batch):
         return loss.verdict(
             f"The sampler reaches only {count(reached, 'sample')} in {count(seen.delivered, 'draw')}.",
             "num_samples, the weights or the range of indices were probably worked out from something "
@@ -160,6 +161,9 @@ def _is_unintended(loss: Loss, epochs: list[Epoch], size: int) -> bool:
         return False
     used_up = coverage(loader, epochs[0]).missing == 0
     declared = evidence(loader).get("sampler_drops") or balances_classes(loader, loss.epoch)
+    declared = declared or loss.epoch.passes[0].declared_batches == len(
+        loss.epoch.batches.rank_range(loader.ranks[0])
+    )
     return used_up or (scope.has_custom_batches(loader) and not declared)
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from loaderlens.analysis.checks import scope
-from loaderlens.analysis.checks.finding import Outcomes, Unchecked, Verdict
-from loaderlens.analysis.content import changed_ids, evidence, noted
+from loaderlens.analysis.checks.finding import Outcomes, Verdict
+from loaderlens.analysis.content import changed_count, changed_ids, evidence, noted
 from loaderlens.traces.model import Epoch, LoaderTrace, Trace
 from loaderlens.views.words import count, field_name, listed
 
@@ -39,8 +39,6 @@ def data_mutated(trace: Trace, loader: LoaderTrace) -> Outcomes:
         verdict = _rewritten(trace, loader, stores)
         if verdict.severity != "note" or noted(loader, "mutated"):
             yield verdict
-    elif loader.info.stream:
-        yield Unchecked("no buffer is shared, but what a stream stores is not watched")
 
 
 def _mutated(epoch: Epoch, *kinds: str) -> list[tuple[int, int]]:
@@ -64,7 +62,9 @@ def _changes_again(loader: LoaderTrace, first: Epoch, second: Epoch) -> bool:
         or loader.info.facts.get("has_set_epoch")
     ):
         return bool(_mutated(second, *KINDS))  # nothing else could have changed the samples
-    if loader.info.settings["num_workers"] and not loader.info.settings["persistent_workers"]:
+    if loader.info.stream or (
+        loader.info.settings["num_workers"] and not loader.info.settings["persistent_workers"]
+    ):
         return False
     # Random transforms leave labels alone, so changed labels speak even for what may be a counter.
     relabelled = len(changed_ids(loader, [first, second], "labels")[0])
@@ -85,12 +85,12 @@ def _rewritten(trace: Trace, loader: LoaderTrace, stores: list[str]) -> Verdict:
         seen,
         explains=EFFECTS,
     )
-    changed, compared = changed_ids(loader, epochs)
-    if len(changed) and _changes_again(loader, *epochs) and not scope.pass_fact(epochs[1], "new_data"):
+    changed, compared = changed_count(loader, epochs)
+    if changed and _changes_again(loader, *epochs) and not scope.pass_fact(epochs[1], "new_data"):
         verdict.message += (
-            f" {len(changed):,} of {count(compared, 'sample')} come out differently the second time."
+            f" {changed:,} of {count(compared, 'sample')} come out differently the second time."
         )
-        verdict.ids, verdict.epoch = changed, epochs[1]
+        verdict.ids, verdict.epoch = changed_ids(loader, epochs)[0], epochs[1]
     elif (
         noted(loader, "mutated")
         and failure

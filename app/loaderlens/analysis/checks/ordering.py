@@ -43,7 +43,8 @@ def _orders(loader: LoaderTrace, epochs: list[Epoch]) -> list[Array] | None:
 def _is_meant_to_shuffle(loader: LoaderTrace, order: Array) -> bool:
     sampler = loader.info.sampler
     if loader.info.stream:
-        return bool(evidence(loader).get("shuffles"))
+        found = evidence(loader)
+        return bool(found.get("shuffles") or (found.get("shuffles_once") and loader.role == "train"))
     if sampler.get("shuffled") is not None:
         return bool(sampler["shuffled"])
     rises = float((np.diff(order[:10_000]) > 0).mean())

@@ -51,7 +51,9 @@ def _by_id(trace: Trace, loader: LoaderTrace, epochs: list[Epoch]) -> Verdict | 
         f"{len(shared):,} of {count(seen.unique, 'sample')} ({percent(len(shared) / seen.unique)}) "
         f"went to more than one of the {len(loader.ranks)} ranks in epoch {epoch.number}."
     )
-    verdict = Verdict("note", message, ids=shared, page="coverage", epoch=epoch)
+    verdict = Verdict(
+        "note", message, ids=shared, page="coverage", epoch=epoch, explains=("samples-repeated",)
+    )
     orders = [epoch.batches.ids[epoch.batches.rank_span(rank)] for rank in loader.ranks]
     # A sampler that repeats within a rank repeats across ranks too.
     repeats_within = len(tally(orders[0])[0]) < len(orders[0]) and not loader.info.stream
@@ -66,7 +68,7 @@ def _by_id(trace: Trace, loader: LoaderTrace, epochs: list[Epoch]) -> Verdict | 
         verdict.cause = (
             "Every rank evaluates on everything. The score is right if nothing sums it over the ranks."
         )
-        verdict.fix, verdict.explains = fixes.EXACT_SHARES, ("samples-repeated",)
+        verdict.fix = fixes.EXACT_SHARES
     else:
         verdict.severity, verdict.explains = "warning", EFFECTS
         verdict.cause, verdict.fix = _cause(loader, bool(drawn), len(shared) == seen.unique)

@@ -6,13 +6,14 @@ from difflib import get_close_matches
 from typing import NamedTuple
 
 from loaderlens.analysis.checks.catalogue import CHECKS, CODES
-from loaderlens.analysis.checks.finding import SEVERITIES, Finding, Unchecked, Verdict
+from loaderlens.analysis.checks.finding import SEVERITIES, Check, Finding, Unchecked, Verdict
 from loaderlens.analysis.memo import memoized
 from loaderlens.errors import SettingError
 from loaderlens.traces.batches import UNKNOWN
 from loaderlens.traces.model import LoaderTrace, Trace
 
 LISTED_IDS = 100
+OWN_FAULT = "the check itself failed, which is a fault in LoaderLens"
 
 
 class Remark(NamedTuple):
@@ -68,7 +69,7 @@ def review(trace: Trace) -> Review:
     for loader in trace.loaders:
         verdicts = []
         for check in CHECKS:
-            outcomes = list(check.run(trace, loader)) if check.applies(trace, loader) else None
+            outcomes = _outcomes(check, trace, loader)
             if outcomes == []:
                 whole.passed.append(Remark(check.code, loader.name, check.passed))
             for outcome in outcomes or ():
@@ -80,6 +81,14 @@ def review(trace: Trace) -> Review:
     leading = sorted(whole.leading, key=lambda finding: SEVERITIES.index(finding.severity))
     whole.findings = [one for cause in leading for one in (cause, *whole.effects(cause))]
     return whole
+
+
+def _outcomes(check: Check, trace: Trace, loader: LoaderTrace) -> list[Verdict | Unchecked] | None:
+    """None where the check does not apply."""
+    try:
+        return list(check.run(trace, loader)) if check.applies(trace, loader) else None
+    except Exception as error:  # every page counts the findings, so one check must not take the run with it
+        return [Unchecked(f"{OWN_FAULT} ({error!r})")]
 
 
 def _under_their_causes(

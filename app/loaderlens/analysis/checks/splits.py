@@ -50,7 +50,7 @@ def split_overlap(trace: Trace, loader: LoaderTrace) -> Outcomes:
     for trainer in trainers:
         found = overlap(trace, trainer, loader)
         if found.shared and not found.by_chance:
-            yield _shared_samples(loader, found)
+            yield _shared_samples(loader, found, trace.origin == "recording")
         elif grouped := _shared_groups(trace, trainer, loader):
             yield grouped
         elif found.shared is None:
@@ -61,7 +61,7 @@ def split_overlap(trace: Trace, loader: LoaderTrace) -> Outcomes:
             yield Unchecked(f"only some of the samples could be compared with those of {trainer.name}")
 
 
-def _shared_samples(loader: LoaderTrace, found: Overlap) -> Verdict:
+def _shared_samples(loader: LoaderTrace, found: Overlap, recorded: bool) -> Verdict:
     shared = found.shared or 0
     total = max(
         len(used_ids(loader)),
@@ -79,7 +79,7 @@ def _shared_samples(loader: LoaderTrace, found: Overlap) -> Verdict:
         explains=("samples-dropped",),
     )
     named_train = re.search("train", str(loader.info.facts.get("role_hint", loader.name)), re.IGNORECASE)
-    if named_train or (not scope.is_eval(loader) and shared == total):
+    if named_train or (recorded and not scope.is_eval(loader) and shared == total):
         verdict.severity, verdict.fix = "note", ""
         verdict.cause = (
             "It seems to be there to score the training data. If it is a held-out split, it is not held out."

@@ -56,7 +56,8 @@ def substitution(trace: Trace, loader: LoaderTrace) -> Verdict | None:
         verdict.ids = relabelled
     distinctive = bool(noted(loader, "distinctive"))
     if found.get("ignores_index") and (
-        (distinctive and share >= 0.15) or (stored and (len(low) or len(relabelled)))
+        (distinctive and share >= 0.15 and _few_contents(loader, epochs))
+        or (stored and (len(low) or len(relabelled)))
     ):
         verdict.cause = "__getitem__ does not use its index, so some samples come again and others never."
         verdict.fix = (
@@ -76,7 +77,9 @@ def substitution(trace: Trace, loader: LoaderTrace) -> Verdict | None:
         )
         verdict.fix = fixes.FILTER_FIRST
         return verdict
-    if (distinctive or len(low) == loaded - 1 >= 7) and _stored_rows_differ(loader, low, high):
+    if (distinctive or len(low) == loaded - 1 >= 7) and (
+        _stored_rows_differ(loader, low, high) or (share >= 0.1 and _holds_a_row_for_each(loader))
+    ):
         verdict.cause = "The dataset stores different rows for them, so __getitem__ reads the wrong one."
         verdict.fix = "def __getitem__(self, index):\n    return self.data[index]"
         return verdict
@@ -85,6 +88,19 @@ def substitution(trace: Trace, loader: LoaderTrace) -> Verdict | None:
     verdict.severity, verdict.explains = "note", ()
     verdict.cause = "The data seems to hold equal rows."
     return verdict
+
+
+def _few_contents(loader: LoaderTrace, epochs: list[Epoch]) -> bool:
+    """Whether the draws come from the dataset's own samples, and not from a larger pool such as all crops."""
+    digests = [one for epoch in epochs if (one := known_digests(epoch.batches)) is not None]
+    return len(distinct(np.concatenate(digests))) <= (loader.dataset_size or 0)
+
+
+def _holds_a_row_for_each(loader: LoaderTrace) -> bool:
+    """Whether several arrays, such as one for each file, together hold as many samples as there are indices."""
+    shapes = [list(shape) for _, shape, _ in loader.fields["fields"] if shape]
+    lengths = [rows for rows, *shape in evidence(loader).get("arrays", ()) if shapes.count(shape) == 1]
+    return len(lengths) > 1 and sum(lengths) == loader.dataset_size and len(loader.info.parts) == 1
 
 
 def _looks_like_fallback(loader: LoaderTrace, epochs: list[Epoch], low: Array, high: Array) -> bool:

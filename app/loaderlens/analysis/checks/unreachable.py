@@ -43,20 +43,17 @@ def _stream_ends_early(trace: Trace, loader: LoaderTrace) -> Verdict | None:
 
 
 def _counted_batches(loader: LoaderTrace) -> Verdict | None:
-    """`len(rows) // batch_size` is the length of a dataset that gives batches, not of one that gives rows."""
+    """`len(rows) // batch_size` and `rows.shape[1]` are not the length of a dataset that gives rows."""
     size, each = loader.dataset_size or 0, loader.info.sampler.get("batch_size") or 1
     shapes = [list(shape) for _, shape, _ in loader.fields["fields"] if shape]
+    own = loader.info.members is None and len(loader.info.parts) == 1
     for rows, *shape in evidence(loader).get("arrays", ()):
-        if (
-            each > 3
-            and size in (rows // each, -(-rows // each))
-            and shape in shapes
-            and not scope.is_eval(loader)
-        ):
+        in_batches = min(each, size) > 3 and size in (rows // each, -(-rows // each))
+        if (in_batches or size == shape[0] < rows) and shape in shapes and own and not scope.is_eval(loader):
             return Verdict(
                 "warning",
                 f"len(dataset) is {size:,}, but the dataset holds {count(rows, 'row')}: {rows - size:,} are never loaded.",
-                f"__len__ seems to count batches of {each:,}, not samples.",
+                f"__len__ seems to count {f'batches of {each:,}' if in_batches else 'the second axis'}, not samples.",
                 "def __len__(self):\n    return len(self.data)",
                 explains=("tiny-batch",),
             )

@@ -23,6 +23,16 @@ def _per_row_values(
     return lists | {name: array.ravel().tolist() for name, array in arrays.items() if array.size == rows}
 
 
+def _decoded(arrays: Mapping[str, Array], rows: int) -> dict[str, list[Any]]:
+    """The classes in fields that are one-hot."""
+    tables = {name: array for name, array in arrays.items() if array.ndim == 2 and len(array) == rows}
+    return {
+        name: array.argmax(axis=1).tolist()
+        for name, array in tables.items()
+        if np.count_nonzero(array) == rows and (array.sum(axis=1) == 1).all()
+    }
+
+
 def _comparable(values: list[Any]) -> list[Any]:
     """Collates turn Python's floats into float32, and booleans into numbers."""
     if all(isinstance(value, (int, float)) for value in values):
@@ -41,6 +51,9 @@ def check_alignment(
     order = match.order
     carried = _per_row_values(leaves, arrays, len(labels or order or ()))
     flags, misaligned = _check_values(labels, carried) if labels else (Flag(0), None)
+    if labels and flags == Flag.LABELS_CONVERTED and (decoded := _decoded(arrays, len(labels))):
+        carried |= decoded
+        flags, misaligned = _check_values(labels, carried)
     if order is None:
         # Labels in the sampler's order vouch for that order. If they are not, nothing says which field is wrong.
         return 0 if flags & Flag.LABELS_AGREE else int(Flag.ROWS_UNMATCHED), None

@@ -23,10 +23,14 @@ def _tables(arrays: Mapping[str, Array], kinds: str) -> dict[str, Array]:
 
 
 def erased_value(columns: Mapping[str, Column], arrays: Mapping[str, Array]) -> dict[str, Any] | None:
-    """Labels or lengths that take in all of a field of the samples, but for every value that equals the pad value."""
+    """A field of the samples in which real values equal the pad value.
+
+    "by" names the labels or lengths that take in all of that field but for just those values, if any do.
+    """
     tables = {name: array for name, array in _tables(arrays, "if").items() if array.size <= MAX_CELLS}
     edges = (table[:, edge].tolist() for table in tables.values() for edge in (0, -1))
     pad_values = {Counter(cells).most_common(1)[0][0] for cells in edges}
+    found: list[dict[str, Any]] = []
     for name, column in columns.items():
         # Samples of one length may have been padded before, and then the value is no real one.
         if not (isinstance(column, Numbers) and column.shapes.shape[1] == 1 and np.ptp(column.shapes)):
@@ -34,18 +38,27 @@ def erased_value(columns: Mapping[str, Column], arrays: Mapping[str, Array]) -> 
         for value in pad_values - {NO_LOSS} if column.shapes.all() else ():
             real = column.flat == value
             padding = max(np.count_nonzero(table == value) for table in tables.values())
-            if (
-                real.any()
-                and padding >= column.shapes.max() * len(column) - len(column.flat)
-                and (by := _erasing_field(column, value, arrays, tables))
-            ):
-                return {
-                    "field": name,
-                    "by": by,
-                    "value": column.flat[real][0].item(),
-                    "count": int(real.sum()),
-                }
-    return None
+            if real.any() and padding >= column.shapes.max() * len(column) - len(column.flat):
+                by = _erasing_field(column, value, arrays, tables)
+                if by or column.flat.dtype.kind == "i":
+                    found.append(
+                        {
+                            "field": name,
+                            "by": by,
+                            "value": column.flat[real][0].item(),
+                            **_where(column, real),
+                        }
+                    )
+    return min(found, key=lambda one: one["by"] is None, default=None)
+
+
+def _where(column: Numbers, marked: Array) -> dict[str, Any]:
+    """How many values are marked, whether all stand at one `edge` of their samples, and whether any make `runs`."""
+    same_sample = np.ones(len(marked) - 1, bool)
+    same_sample[np.array(column.bounds[1:-1], int) - 1] = False
+    before, after = marked[:-1][same_sample], marked[1:][same_sample]
+    edge = not (before & ~after).any() or not (after & ~before).any()
+    return {"count": int(marked.sum()), "edge": edge, "runs": bool((before & after).any())}
 
 
 def _erasing_field(

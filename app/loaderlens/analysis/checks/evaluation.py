@@ -1,0 +1,67 @@
+"""eval-augmented: evaluation data that changes between epochs."""
+
+from loaderlens.analysis.checks import scope
+from loaderlens.analysis.checks.finding import Outcomes, Unchecked, Verdict
+from loaderlens.analysis.content import changed_count, changed_ids, noted
+from loaderlens.traces.batches import UNKNOWN
+from loaderlens.traces.model import Epoch, LoaderTrace, Trace
+from loaderlens.views.words import count, listed, percent
+
+PLAIN_COPY = """\
+train_set = Subset(MyDataset(transform=augment), train_indices)
+val_set = Subset(MyDataset(transform=plain), val_indices)  # an instance of its own"""
+
+
+def _collated_differently(first: Epoch, second: Epoch) -> bool:
+    def hashes(epoch: Epoch) -> dict[tuple[object, ...], str]:
+        batches = epoch.batches
+        return {
+            (batches.rank[batch], *batches.ids[batches.span(batch)].tolist()): note["batch"]
+            for batch, note in batches.notes.items()
+            if "batch" in note
+        }
+
+    before = hashes(first)
+    return any(before.get(ids, now) != now for ids, now in hashes(second).items() if UNKNOWN not in ids)
+
+
+def eval_augmented(trace: Trace, loader: LoaderTrace) -> Outcomes:
+    epochs = scope.comparable_epochs(trace, loader)[:2]
+    names = list({name: None for draws in noted(loader, "draws") for name in draws})
+    if not scope.was_loaded(loader):
+        yield scope.NOT_LOADED
+        return
+    if len(epochs) < 2 or (scope.pass_fact(epochs[1], "new_data") and not names):
+        yield Unchecked(
+            f"{scope.ONE_EPOCH.why}{f', though loading draws from {listed(names)}' if names else ''}"
+        )
+        return
+    changed, compared = changed_count(loader, epochs)
+    between = f"from epoch {epochs[0].number} to epoch {epochs[1].number}"
+    source = f", which draws from {listed(names)}" if names else ""
+    if changed:
+        message = (
+            f"{changed:,} of {count(compared, 'sample')} ({percent(changed / compared)}) differ {between}."
+        )
+        cause, fix = (
+            f"Evaluation runs through a random transform{source}. Subsets of one dataset share its transform.",
+            PLAIN_COPY,
+        )
+    elif _collated_differently(*epochs):
+        message = f"The same samples make different batches {between}."
+        cause, fix = (
+            f"The collate function is random{source}.",
+            "val_batches = list(val_loader)  # collate once, and score the same batches every time",
+        )
+    else:
+        if not compared:
+            yield Unchecked("the samples' content could not be compared")
+        return
+    yield Verdict(
+        "warning" if scope.is_eval(loader) else "note",
+        f"{message} Scores of different epochs are not comparable.",
+        cause if scope.is_eval(loader) else f"{cause} {scope.ROLE_GUESSED}",
+        fix,
+        changed_ids(loader, epochs)[0] if loader.identity in ("index", "field") else None,
+        epoch=epochs[1],
+    )

@@ -24,6 +24,7 @@ def run(name, loader, *passes):
 first, second = (order(0), None), (order(1), None)
 run("unbroken", DataLoader(data, 4, sampler=Planned()), first, second)  # unbroken
 run("again", DataLoader(data, 4, sampler=Planned()), first, second)  # again
+run("halved", DataLoader(data, 4, sampler=Planned()), (order(0)[::2], None), (order(1)[::2], None))  # halved
 run("right", DataLoader(data, 4, sampler=Planned()), (order(0)[8:], None), second)  # right
 run("reshuffled", DataLoader(data, 4, sampler=Planned()), (order(5)[8:], None), (order(6), None))  # reshuffled
 run("before", DataLoader(data, 4, sampler=Planned()), first, (order(1), 2))  # before
@@ -41,8 +42,10 @@ def samples(run, name, first, end):
     return {one for batch in printed(run.done.stdout)[name][0][first:end] for one in batch}
 
 
-def test_a_second_unbroken_run_is_no_resume(run):
-    assert compare_resume(run.loader("unbroken"), run.loader("again")) is None
+@pytest.mark.parametrize("mark", ["again", "halved"])
+def test_another_unbroken_run_is_no_resume(run, mark):
+    assert compare_resume(run.loader("unbroken"), run.loader(mark)) is None
+    assert compare_resume(run.loader(mark), run.loader("unbroken")) is None
 
 
 def test_a_right_resume_is_exact(run):

@@ -90,6 +90,7 @@ def compare_resume(
     if (
         unbroken.identity != resumed.identity
         or unbroken.identity == "unknown"
+        or unbroken.dataset_size != resumed.dataset_size
         or any(unbroken.info.settings.get(key) != resumed.info.settings.get(key) for key in alike)
     ):
         return None
@@ -99,7 +100,11 @@ def compare_resume(
         return None
     for number, ((owner, before), (_, after)) in enumerate(pairwise(passes)):
         broke = number < len(whole) and _length(owner, before) < _length(unbroken, whole[number])
-        if broke and not before.complete and _resumed_at(before) is None:
+        if (
+            broke
+            and not before.complete
+            and _agree(_samples(unbroken, whole[number]), _samples(owner, before))
+        ):
             at = _resumed_at(after) or _length(
                 owner, before
             )  # batches past the checkpoint are rightly redone
@@ -126,10 +131,13 @@ def _without_the_start(
         for number in (together, *range(len(whole)))
         if _agree(_samples(unbroken, whole[number], slice(start(number), None)), got)
     )
-    number = next(fitting, together)
-    at = start(number)
-    cut_short = after.passes[0].status == "cut short"
-    if not told and (at <= 0 or cut_short or unbroken.dataset_size != resumed.dataset_size):
+    fit = next(fitting, None)
+    number = together if fit is None else fit
+    at, full = start(number), _length(unbroken, whole[number])
+    # A fix that shortens every epoch, such as sharding, is no resume.
+    own_lengths = [after.passes[0].declared_batches, *(_length(resumed, epoch) for epoch in rest[1:])]
+    only_this_is_short = full in own_lengths or (fit is not None and len(rest) == 1)
+    if not told and not (at > 0 and only_this_is_short and after.passes[0].status != "cut short"):
         return None
     before = _samples(unbroken, whole[number], slice(at))
     return _judge(unbroken, whole[number:], resumed, rest, at, before, inferred=not told)

@@ -19,7 +19,7 @@ def resume(name, make):
 
     loader = make()
     loader.state_dict()
-    run(itertools.islice(loader, 3))
+    run(itertools.islice(loader, 15))
     state, loader = loader.state_dict(), make()
     loader.load_state_dict(state)
     run(loader), run(loader)
@@ -27,7 +27,7 @@ def resume(name, make):
     loader.load_state_dict(state)
     run(loader)
 
-table, stream = rows(26), Counting(28)
+table, stream = rows(98), Counting(100)
 options = dict(batch_size=4, num_workers=WORKERS)
 resume("table", lambda: StatefulDataLoader(table, shuffle=True, **options))  # table
 resume("sparse", lambda: StatefulDataLoader(table, snapshot_every_n_steps=2, **options))  # sparse
@@ -40,7 +40,7 @@ def test_a_resumed_pass_holds_only_what_the_loop_received_and_drops_nothing(tmp_
     run = record(tmp_path, SCRIPT, arguments=[workers])
     for loader in map(run.loader, ("table", "sparse", "stream")):
         assert statuses(loader) == ["abandoned", "complete", "complete", "complete"]
-        assert [epoch.passes[0].facts.get("resumed_at") for epoch in loader.epochs] == [None, 3, None, None]
+        assert [epoch.passes[0].facts.get("resumed_at") for epoch in loader.epochs] == [None, 15, None, None]
         assert [epoch.complete for epoch in loader.epochs] == [False, False, True, True]
         assert not any(coverage(loader, epoch).missing for epoch in loader.epochs)
     assert not run.alarms()

@@ -70,7 +70,7 @@ def test_ctrl_c_reaches_the_script_once(tmp_path, send):
 
 def test_a_killed_script_loses_no_batch(tmp_path):
     code = """
-    for step, (x, y) in enumerate(DataLoader(rows(4000), 4, shuffle=True)):  # train
+    for step, (x, y) in enumerate(DataLoader(Subset(rows(9000), range(1, 9000, 2)), 4, shuffle=True)):  # train
         got("train", y)
         if step == 700:
             os.kill(os.getpid(), signal.SIGKILL)
@@ -78,6 +78,8 @@ def test_a_killed_script_loses_no_batch(tmp_path):
     run = record(tmp_path, code, status=128 + signal.SIGKILL)
     assert statuses(run.loader("train")) == ["cut short"]
     assert run.trace.facts["incomplete"] and not run.alarms()
+    batches = run.trace.loaders[0].epochs[0].batches
+    assert batches.ids.tolist() == batches.labels.tolist()
 
 
 def test_a_killed_recorder_leaves_a_file_that_opens_and_a_script_that_goes_on(tmp_path):
@@ -175,8 +177,12 @@ def test_stop_after_lets_the_script_clean_up_and_previews_are_only_kept_when_ask
     assert b"private sentence, number 1" in unpacked(shown.file)
 
 
-def test_a_module_is_recorded(tmp_path):
-    write_script(tmp_path, "list(DataLoader(rows(5), 2))", "job.py")
+def test_a_module_is_recorded_without_importing_the_web_stack(tmp_path):
+    write_script(
+        tmp_path,
+        "list(DataLoader(rows(5), 2)); assert not {'fastapi', 'pydantic', 'jinja2'} & {*sys.modules}",
+        "job.py",
+    )
     done = loaderlens("record", "-o", "a.lens", "--", sys.executable, "-m", "job", cwd=tmp_path)
     trace = load(tmp_path / "a.lens")
     assert (done.returncode, trace.source, len(trace.loaders[0].epochs[0].batches)) == (0, "job", 3)

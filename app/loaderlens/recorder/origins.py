@@ -33,7 +33,7 @@ def is_distinctive(column: Column) -> bool:
         )
     per_sample = 4 if column.flat.dtype.kind == "f" else 6
     some = column.flat[:: len(column.flat) // 1024 + 1]
-    return len(column.flat) >= per_sample * len(column) and len(np.unique(some)) >= 16
+    return len(column.flat) >= per_sample * len(column) and len(set(some.tolist())) >= 16
 
 
 def origin_sketch(dataset: Any, size: int) -> dict[str, Any]:
@@ -91,7 +91,7 @@ def _index_list(value: Any, size: int) -> Array | None:
         return None
     array = np.asarray(value.detach() if isinstance(value, torch.Tensor) else value)
     some = array[:1000]
-    plausible = array.dtype.kind in "iu" and array.min() >= 0 and 2 * len(np.unique(some)) > len(some)
+    plausible = array.dtype.kind in "iu" and array.min() >= 0 and 2 * len(set(some.tolist())) > len(some)
     return array.astype(np.int64) if plausible else None
 
 

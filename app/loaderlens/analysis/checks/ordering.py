@@ -110,7 +110,9 @@ def same_order(trace: Trace, loader: LoaderTrace) -> Outcomes:
             SHARED_EPOCH,
             {"persistent_workers": False},
         )
-    elif not called and (has_set_epoch or scope.replicas(loader) > 1):
+    elif not called and (
+        has_set_epoch or "num_replicas" in loader.info.sampler or scope.replicas(loader) > 1
+    ):
         verdict.cause, verdict.fix = (
             "Nothing calls set_epoch, so every epoch has the first one's seed.",
             SET_EPOCH,

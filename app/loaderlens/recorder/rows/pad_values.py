@@ -87,15 +87,15 @@ def trailing_run(arrays: Mapping[str, Array]) -> dict[str, Any] | None:
         return None
     rows = rows[: max(MAX_CELLS // rows.shape[1], 2)]
     for edge in (-1, 0):
-        value = np.median(rows[:, edge])
+        value = np.sort(rows[:, edge])[len(rows) // 2]
         real = rows != value
         lengths = real.sum(axis=1)
         block = np.arange(rows.shape[1]) < lengths[:, None]
         is_block = lengths.all() and np.ptp(lengths) and (real == (block if edge else block[:, ::-1])).all()
-        if is_block and len(np.unique(rows[real][:256])) >= 8:
+        if is_block and len(set(rows[real][:256].tolist())) >= 8:
             return {
                 "field": name,
-                "value": rows.dtype.type(value).item(),
+                "value": value.item(),
                 "slots": rows.size,
                 "real": int(lengths.sum()),
             }

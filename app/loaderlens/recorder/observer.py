@@ -16,6 +16,7 @@ from loaderlens.recorder.labels import field_values, guess_label
 from loaderlens.recorder.options import RecorderOptions
 from loaderlens.recorder.rows.alignment import check_alignment, rows_left
 from loaderlens.recorder.rows.matcher import Match, RowMatcher, order_of_objects
+from loaderlens.recorder.rows.packed import order_in_packed
 from loaderlens.recorder.rows.padding import measure_padding
 from loaderlens.recorder.watch import Watch
 from loaderlens.traces.batches import UNKNOWN, BatchRecord, Layout
@@ -176,6 +177,7 @@ class Observer:
         if match.order is None:
             in_order = self.collate_fn is default_collate or count == 1
             match.order = list(range(count)) if in_order else order_of_objects(fetch.leaves, fetch.objects())
+            match.order = match.order or order_in_packed(fetch.columns, fetch.arrays, count)
         return match
 
     def failure(self, error: BaseException) -> Failure:

@@ -1,5 +1,6 @@
 """Compare: how the order of one run differs from that of another."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -114,12 +115,21 @@ def _outcome(scene: Scene, name: str) -> dict[str, Any]:
     }
 
 
-def _resumption(scene: Scene, other: Scene) -> str:
-    """For two recordings of which one takes up where a run like the other broke off."""
+def _resumption(scene: Scene, other: Scene) -> tuple[Scene, Scene, str]:
+    """If one recording takes up where a run like the other broke off: both at that epoch, and how it went."""
     if scene.trace is other.trace or {scene.trace.origin, other.trace.origin} != {"recording"}:
-        return ""
-    found = compare_resume(scene.loader, other.loader) or compare_resume(other.loader, scene.loader)
-    return found.sentence if found else ""
+        return scene, other, ""
+    if found := compare_resume(scene.loader, other.loader):
+        epochs = found.epoch, found.resumed_epoch
+    elif found := compare_resume(other.loader, scene.loader):
+        epochs = found.resumed_epoch, found.epoch
+    else:
+        return scene, other, ""
+    if "epoch" not in scene.query and "vs_epoch" not in scene.query:
+        scene, other = (
+            replace(one, query={**one.query, "epoch": str(n)}) for one, n in zip((scene, other), epochs)
+        )
+    return scene, other, found.sentence
 
 
 def _modes(scene: Scene, changed: list[str]) -> list[tuple[str, str, bool]]:
@@ -143,7 +153,8 @@ def _modes(scene: Scene, changed: list[str]) -> list[tuple[str, str, bool]]:
 
 
 def view(scene: Scene) -> dict[str, Any]:
-    other, changed = other_scene(scene), list(differences(scene))
+    changed = list(differences(scene))
+    scene, other, resumption = _resumption(scene, other_scene(scene))
     scenes, sides = (scene, other), (_side(scene), _side(other))
     names = [_name(one, changed) for one in scenes]
     painter = Painter(scene.loader, scene.epoch)
@@ -155,7 +166,7 @@ def view(scene: Scene) -> dict[str, Any]:
         "caveats": [
             f"The epoch of {name} is partial." for one, name in zip(scenes, names) if not one.epoch.complete
         ],
-        "resumption": _resumption(scene, other),
+        "scene": scene,
         "painter": painter,
         "panel": sample_panel(scene),
         "lines": None,
@@ -184,4 +195,5 @@ def view(scene: Scene) -> dict[str, Any]:
         }
     else:
         context["scatter"] = _scatter(scene, sides, found) | {"shared": found.shared}
-    return {**context, "sentences": _sentences(scenes, names, found)}
+    headline, detail = _sentences(scenes, names, found)
+    return {**context, "sentences": (resumption or headline, "" if resumption else detail)}

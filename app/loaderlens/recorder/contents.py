@@ -69,6 +69,8 @@ class ContentKeeper:
 
 def _thinned(array: Array, batch_axis: int | None) -> Array:
     """Every n-th pixel of a picture, or every n-th value of a very long sequence."""
+    if array.size <= MAX_IMAGE_SIDE:
+        return array
     axes = [axis for axis in range(array.ndim) if axis != batch_axis]
     wide = [axis for axis in axes if array.shape[axis] > 4]
     if not wide:

@@ -14,6 +14,7 @@ from torch.utils.data import default_collate
 from xxhash import xxh3_64_intdigest
 
 from loaderlens.recorder.fetch import Fetch
+from loaderlens.recorder.fields import as_array
 from loaderlens.recorder.observer import Observer
 from loaderlens.recorder.rows.own_masks import mask_candidates
 from loaderlens.recorder.watch import WATCHED_BATCHES
@@ -108,7 +109,11 @@ class SteadyObserver(Observer):
         """In a script that is being recorded, it is left to the collector to unpack a record."""
         if self._form and (packed := self._form.pack(self._index, batch)):
             self._samples = None
-            return unpacked(packed, self._form.model) if self.options.driven else packed
+            return (
+                self._with_contents(unpacked(packed, self._form.model), batch)
+                if self.options.driven
+                else packed
+            )
         self._leave_the_quick_way()
         fetch, record = self._fetch, self.record(batch)
         self._until_trying = RETRY_BATCHES if record.extents else self._until_trying - 1
@@ -116,6 +121,15 @@ class SteadyObserver(Observer):
             self._until_trying = RETRY_BATCHES
             self._form = self._form_of(fetch, batch, record)
         return record
+
+    def _with_contents(self, record: BatchRecord, batch: Any) -> BatchRecord:
+        if self._keeper.budget <= 0:
+            return record
+        spare = not self.options.keep_batch
+        arrays = {
+            field.name: as_array(leaf, spare) for field, leaf in zip(record.layout.fields, _leaves(batch))
+        }
+        return record._replace(contents=self._keeper.keep(arrays, (), has_rows=True))
 
     def _form_of(self, fetch: Fetch, batch: Any, record: BatchRecord) -> _Form | None:
         leaves = _leaves(batch)
@@ -131,7 +145,8 @@ class SteadyObserver(Observer):
             return None
         form = _Form(batch, record, self._label, self._stream)
         packed = form.pack(self._index, batch)
-        return form if packed and unpacked(packed, record) == record else None
+        expected = record._replace(contents=None) if self.options.driven else record
+        return form if packed and unpacked(packed, record) == expected else None
 
     def _leave_the_quick_way(self) -> None:
         if self._form:

@@ -2,7 +2,7 @@
 
 import pickle
 import random
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from types import GeneratorType
 from typing import Any
 
@@ -24,8 +24,9 @@ def state_digest(generator: Any) -> str:
         return xxh3_64_hexdigest(generator.get_state().numpy().tobytes())
     if isinstance(generator, np.random.Generator):
         return xxh3_64_hexdigest(pickle.dumps(generator.bit_generator.state))
-    read: Callable[[], Any] = getattr(generator, "getstate", None) or generator.get_state
-    return xxh3_64_hexdigest(pickle.dumps(read()))
+    if hasattr(generator, "getstate"):
+        return f"{hash(generator.getstate()[1]) % 2**64:016x}"  # a tuple of integers hashes alike in every process
+    return xxh3_64_hexdigest(pickle.dumps(generator.get_state()))
 
 
 GLOBAL_GENERATORS = {"random": random, "numpy.random": np.random, "torch": torch.default_generator}

@@ -1,5 +1,6 @@
 """Carries one run out: gets agents with the source built, has them work, and clears up."""
 
+import time
 import uuid
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -20,6 +21,8 @@ from loaderlens.traces.reference import REFERENCE_SEEDS, reference_limits
 
 if TYPE_CHECKING:
     from loaderlens.runner.pool import Pool
+
+CLEAR_UP_DELAY = 0.006  # lets the answer go out before killing and forking take the processor
 
 
 class Execution:
@@ -52,6 +55,7 @@ class Execution:
                 self._held.close()
                 run.finish()
                 self._pool.trim()
+                time.sleep(CLEAR_UP_DELAY)
 
     def _wait_for(self, acquire: Callable[..., bool]) -> None:
         while not acquire(timeout=POLL_SECONDS):

@@ -2,23 +2,30 @@
 
 function copyAttributes(live, next) {
   const keepsFold = live.tagName === "DETAILS" && live.id && live.id === next.id;
-  for (const { name } of [...live.attributes]) {
+  for (const name of live.getAttributeNames()) {
     if (!next.hasAttribute(name) && !(keepsFold && name === "open")) live.removeAttribute(name);
   }
-  for (const { name, value } of next.attributes) {
+  for (const name of next.getAttributeNames()) {
+    const value = next.getAttribute(name);
     const keepsEnd = name === "max" && live.type === "range" && live === document.activeElement;
     if (live.getAttribute(name) !== value && !keepsEnd) live.setAttribute(name, value);
   }
 }
 
 function keyOf(node) {
-  return node.nodeName + (node.id || node.dataset?.control || "");
+  return node.nodeName + (node.id || node.getAttribute?.("data-control") || "");
 }
 
 export function morph(live, next) {
   if (live.nodeType !== Node.ELEMENT_NODE) {
     if (live.nodeValue !== next.nodeValue) live.nodeValue = next.nodeValue;
     return;
+  }
+  // A field's state is not in its markup, so only parts without fields can be skipped when they are equal.
+  if (live.isEqualNode(next) && !live.matches("input, select") && !live.querySelector("input, select")) return;
+  // Hundreds of tiles are quicker replaced than changed one by one.
+  if (live.classList.contains("slots") && next.classList.contains("slots") && !live.contains(document.activeElement)) {
+    return live.replaceChildren(...next.childNodes);
   }
   const isField = live.tagName === "INPUT" || live.tagName === "SELECT";
   const { value, checked } = next;

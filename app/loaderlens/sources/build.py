@@ -8,9 +8,9 @@ from loaderlens.sources.source import Source
 
 
 def build_source(source: Source, settings: Settings, rank: int) -> Built:
-    seed_globals(rank)
-    if source.kind == "demo":
+    if source.kind == "demo":  # which draws nothing as it is built, and is always given a seed
         return build_demo(source, settings)
+    seed_globals(rank)
     if source.kind == "python":
         return build_python_file(source)
     from loaderlens.sources.data import build_data  # its readers are slow to import

@@ -1,11 +1,13 @@
 """Turns a Scene into HTML. The app, exports and notebooks all draw through here."""
 
-from functools import cache
+from collections.abc import Iterable
+from functools import cache, lru_cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
 
 from loaderlens.analysis.checks import findings
 from loaderlens.resources import resource_folder
@@ -13,6 +15,7 @@ from loaderlens.views import words
 from loaderlens.views.controls import control_groups
 from loaderlens.views.failure import failure_view
 from loaderlens.views.scene import Scene, page_url
+from loaderlens.views.tiles import Tile
 
 PAGES = {
     "batches": "Batches",
@@ -48,8 +51,21 @@ def environment() -> Environment:
         listed=words.listed,
         number="{:,}".format,
     )
-    env.globals.update(page_url=page_url, stylesheets=[path.name for path in stylesheets()])
+    env.globals.update(
+        page_url=page_url, tiles_html=_tiles_html, stylesheets=[path.name for path in stylesheets()]
+    )
     return env
+
+
+@lru_cache(2048)
+def _tile_html(tile: Tile, selected: bool) -> str:
+    macros: Any = environment().get_template("parts/tiles.html").module
+    return str(macros.tile(*tile, selected))
+
+
+def _tiles_html(tiles: Iterable[Tile], selected: str | None) -> Markup:
+    """A change of setting mostly moves the same tiles about, so each is drawn once."""
+    return Markup("".join([_tile_html(tile, tile.key == selected) for tile in tiles]))
 
 
 @cache

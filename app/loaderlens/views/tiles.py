@@ -1,5 +1,6 @@
 """A sample is the same tile everywhere."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -71,16 +72,9 @@ class Painter:
         if repeated is not None and len(repeated):
             again = (repeated[np.searchsorted(repeated, ids).clip(max=len(repeated) - 1)] == ids).tolist()
         labels = [None] * len(ids) if batches.labels is None else batches.labels[positions].tolist()
-        return [
-            _tile(
-                key,
-                colour(code, self.ramp) + " repeat" * repeat,
-                "" if label is None else f"label {value_text(label)[:40]}",
-            )
-            for key, code, repeat, label in zip(
-                self.loader.public_ids(ids), self.codes(positions).tolist(), again, labels
-            )
-        ]
+        labels = [value_text(label) if isinstance(label, list) else label for label in labels]
+        keys, codes = self.loader.public_ids(ids), self.codes(positions).tolist()
+        return list(map(_delivered_tile, keys, codes, [self.ramp] * len(ids), again, labels))
 
     def absent(self, ids: Array, style: str = "dropped") -> list[Tile]:
         """Tiles for samples wherever they are, coloured as far as their IDs allow."""
@@ -108,6 +102,12 @@ class Painter:
         return [(colour(code, self.ramp), name) for code, name in enumerate(names)] + [
             ("", f"colours repeat for {more:,} more")
         ] * (more > 0)
+
+
+@lru_cache(2048, typed=True)
+def _delivered_tile(key: object, code: int, ramp: bool, repeated: bool, label: object) -> Tile:
+    title = "" if label is None else f"label {value_text(label)[:40]}"
+    return _tile(key, colour(code, ramp) + " repeat" * repeated, title)
 
 
 def _tile(key: object, style: str, title: str = "") -> Tile:

@@ -11,7 +11,8 @@ from loaderlens.loaders.standalone.reach import set_epoch
 from loaderlens.recorder.describe import describe_loader, through_subsets
 from loaderlens.recorder.options import RecorderOptions
 from loaderlens.recorder.session import PassRecorder, Send
-from loaderlens.traces.batches import Batches, BatchRecord
+from loaderlens.traces.batches import Batches
+from loaderlens.traces.gatherer import Gatherer
 from loaderlens.traces.messages import Delivered, Message, PassEnded, Reference
 
 SIDE_CONTENT_BYTES = 8 * 2**20
@@ -20,19 +21,19 @@ SIDE_CONTENT_BYTES = 8 * 2**20
 def _collect(
     loader: DataLoader[Any], options: RecorderOptions, limit: int | None, beat: Send | None
 ) -> Reference:
-    records: list[BatchRecord] = []
+    gatherer = Gatherer(0)
     endings: list[PassEnded] = []
 
     def take(message: Message) -> None:
-        if isinstance(message, Delivered) and isinstance(message.batches, BatchRecord):
-            records.append(message.batches)
+        if isinstance(message, Delivered):
+            gatherer.add(message.batches)
         elif isinstance(message, PassEnded):
             endings.append(message)
         if beat:
             beat(message)
 
     run_pass(loader, PassRecorder(loader, describe_loader(loader, ""), 0, options, take), limit)
-    return Reference("", endings[0].status == "complete", Batches.of_records(records, 0))
+    return Reference("", endings[0].status == "complete", Batches.join(gatherer.blocks()))
 
 
 def _nothing(samples: Any) -> None:

@@ -13,6 +13,7 @@ from loaderlens.recorder.fields import as_array, named_parts
 from loaderlens.recorder.labels import plain_value
 from loaderlens.traces.batches import TOKENS, Array, Padding
 
+MAX_SAMPLES = 10_000  # in one pass
 MAX_IMAGE_SIDE = 96
 MAX_SEQUENCE = 8192
 MAX_TEXT = 2000
@@ -23,19 +24,25 @@ OBJECT_BYTES = 400  # what a small array or dict costs in Python, beyond its val
 class ContentKeeper:
     """Copies batches until its budget is spent."""
 
-    def __init__(self, budget: int, token_text: Callable[[int], str | None] | None) -> None:
-        self.budget = budget
+    def __init__(self, budget: int, workers: int, token_text: Callable[[int], str | None] | None) -> None:
+        self.budget, self._samples = budget // workers, MAX_SAMPLES // workers
         self._token_text = token_text
 
+    @property
+    def has_room(self) -> bool:
+        return self.budget > 0 and self._samples > 0
+
     def keep(
-        self, leaves: Mapping[str, Any], paddings: Sequence[Padding], has_rows: bool
+        self, leaves: Mapping[str, Any], paddings: Sequence[Padding], rows: int
     ) -> dict[str, Any] | None:
-        if self.budget <= 0:
+        """`rows` is negative for a single sample that has no batch axis."""
+        if not self.has_room:
             return None
+        self._samples -= abs(rows)
         self.budget -= OBJECT_BYTES
         axes = {padding.field: padding.batch_axis for padding in paddings}
         kept = {
-            name: self._value(leaf, axes.get(name, 0 if has_rows else None), 0)
+            name: self._value(leaf, axes.get(name, 0 if rows >= 0 else None), 0)
             for name, leaf in leaves.items()
         }
         if self._token_text:

@@ -50,7 +50,7 @@ class Observer:
         while isinstance(root, Subset):
             root = root.dataset
         decoder = token_decoder(options.tokenizer, collate_fn, root) if options.content_bytes else None
-        self._keeper = ContentKeeper(options.content_bytes // (info.num_workers if info else 1), decoder)
+        self._keeper = ContentKeeper(options.content_bytes, info.num_workers if info else 1, decoder)
         self.watch, self._matcher = Watch(dataset, collate_fn), RowMatcher()
         self._fetch = Fetch()
         self._length_fields: set[str] = set()
@@ -131,7 +131,7 @@ class Observer:
         if claims:
             notes["claims"] = claims
         layout = Layout(tuple([describe_field(name, leaf) for name, leaf in fetch.leaves.items()]), paddings)
-        contents = self._keeper.keep(fetch.leaves | fetch.arrays, paddings, fetch.has_rows)
+        contents = self._keeper.keep(fetch.leaves | fetch.arrays, paddings, count)
         return BatchRecord(
             self._worker, rows.ids, rows.labels, rows.digests, layout, extents, flags, notes, contents
         )

@@ -19,6 +19,7 @@ from loaderlens.traces.messages import (
     PassStarted,
     PassStatus,
 )
+from loaderlens.traces.packed import through_members, worker_of
 
 Send = Callable[[Message], None]
 
@@ -38,6 +39,7 @@ class PassRecorder:
         self.info, self.number, self.options, self.send = info, number, options, send
         self.declared = measure(loader)
         self.count = 0
+        self._rows: dict[int, int] = {}  # by worker: the size of its packed records
         self.ended = False
         send(PassStarted(info.name, number, self.declared))
 
@@ -55,12 +57,17 @@ class PassRecorder:
         pass
 
     def delivered(self, record: BatchRecord | bytes) -> None:
-        assert isinstance(record, BatchRecord)  # a run that LoaderLens drives gets none packed
         self.send(Delivered(self.info.name, self.number, self.counted(record)))
 
-    def counted(self, record: BatchRecord) -> BatchRecord:
+    def counted(self, record: BatchRecord | bytes) -> BatchRecord | bytes:
         """The record with the IDs of the root dataset."""
         self.count += 1
+        if isinstance(record, bytes):
+            members = self.info.members
+            return (
+                record if members is None else through_members(record, self._rows[worker_of(record)], members)
+            )
+        self._rows[record.worker] = len(record.ids)
         if self.info.members is not None:
             record = record._replace(ids=self.root_ids(record.ids))
             if filtered := record.notes.get("filtered"):

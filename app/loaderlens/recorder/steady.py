@@ -106,14 +106,11 @@ class SteadyObserver(Observer):
         return self.collate_fn(data)
 
     def report(self, batch: Any) -> BatchRecord | bytes:
-        """In a script that is being recorded, it is left to the collector to unpack a record."""
+        """Whoever gathers the records unpacks them, away from the loader."""
         if self._form and (packed := self._form.pack(self._index, batch)):
             self._samples = None
-            return (
-                self._with_contents(unpacked(packed, self._form.model), batch)
-                if self.options.driven
-                else packed
-            )
+            wanted = self.options.driven and self._keeper.has_room
+            return self._with_contents(unpacked(packed, self._form.model), batch) if wanted else packed
         self._leave_the_quick_way()
         fetch, record = self._fetch, self.record(batch)
         self._until_trying = RETRY_BATCHES if record.extents else self._until_trying - 1
@@ -123,13 +120,11 @@ class SteadyObserver(Observer):
         return record
 
     def _with_contents(self, record: BatchRecord, batch: Any) -> BatchRecord:
-        if self._keeper.budget <= 0:
-            return record
         spare = not self.options.keep_batch
         arrays = {
             field.name: as_array(leaf, spare) for field, leaf in zip(record.layout.fields, _leaves(batch))
         }
-        return record._replace(contents=self._keeper.keep(arrays, (), has_rows=True))
+        return record._replace(contents=self._keeper.keep(arrays, (), len(record.ids)))
 
     def _form_of(self, fetch: Fetch, batch: Any, record: BatchRecord) -> _Form | None:
         leaves = _leaves(batch)

@@ -57,6 +57,8 @@ class Run:
             case Delivered(_, _, BatchRecord() as record):
                 self._batches += 1
                 self.stamps.update(record.notes.pop("read", ()))
+            case Delivered():
+                self._batches += 1
             case PassStarted(loader, _, declared):
                 if not self._declared:
                     self.phase, self._loading_began = "Loading batches", time.monotonic()

@@ -1,10 +1,11 @@
 """Folds the recorder's messages into a Trace."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
-from loaderlens.traces.batches import Batches, BatchRecord
+from loaderlens.traces.batches import Batches
+from loaderlens.traces.gatherer import Gatherer
 from loaderlens.traces.identity import identify
 from loaderlens.traces.messages import (
     Delivered,
@@ -19,7 +20,6 @@ from loaderlens.traces.messages import (
 from loaderlens.traces.model import Epoch, LoaderTrace, Pass, Trace
 from loaderlens.traces.role import assign_role
 
-RECORDS_PER_BLOCK = 256
 MAX_LISTED = 2**30
 PARTIAL = {"resumed_at", "ranks_missing"}
 """Facts of a pass that may have reached its end, and yet shows only part of an epoch."""
@@ -28,23 +28,7 @@ PARTIAL = {"resumed_at", "ranks_missing"}
 @dataclass
 class _GrowingPass:
     state: Pass
-    blocks: list[Batches] = field(default_factory=list)
-    records: list[BatchRecord] = field(default_factory=list)
-
-    def add(self, batches: BatchRecord | Batches) -> None:
-        if isinstance(batches, Batches):
-            self.pack()
-            self.blocks.append(batches)
-        else:
-            self.records.append(batches)
-            if len(self.records) >= RECORDS_PER_BLOCK:
-                self.pack()
-
-    def pack(self) -> list[Batches]:
-        if self.records:
-            self.blocks.append(Batches.of_records(self.records, self.state.rank))
-            self.records = []
-        return self.blocks
+    gatherer: Gatherer
 
 
 def _without_pretended_sizes(info: LoaderInfo) -> LoaderInfo:
@@ -70,11 +54,13 @@ class TraceBuilder:
     def add(self, rank: int, message: Message) -> None:
         match message:
             case Delivered(loader, number, batches):
-                self._passes[loader][number][rank].add(batches)
+                self._passes[loader][number][rank].gatherer.add(batches)
             case LoaderInfo():
                 self.infos[message.name][rank] = _without_pretended_sizes(message)
             case PassStarted(loader, number, declared_batches):
-                self._passes[loader].setdefault(number, {})[rank] = _GrowingPass(Pass(rank, declared_batches))
+                self._passes[loader].setdefault(number, {})[rank] = _GrowingPass(
+                    Pass(rank, declared_batches), Gatherer(rank)
+                )
             case PassEnded(loader, number, status, facts):
                 growing = self._passes[loader][number][rank]
                 growing.state = replace(growing.state, status=status, facts=facts)
@@ -95,7 +81,7 @@ class TraceBuilder:
             growing = [by_rank[rank] for rank in sorted(by_rank)]
             passes = [one.state for one in growing]
             ended = sum(one.status == "complete" and not PARTIAL & one.facts.keys() for one in passes)
-            batches = Batches.join([block for one in growing for block in one.pack()])
+            batches = Batches.join([block for one in growing for block in one.gatherer.blocks()])
             ranks = len(self.infos[name]) if self.blank.origin == "recording" else self.blank.world_size
             epochs.append(Epoch(number, passes, batches, complete=ended == ranks))
         loader = LoaderTrace(name, dict(self.infos[name]), epochs, extras=self._extras.get(name))

@@ -47,7 +47,7 @@ class PassStarted(NamedTuple):
 class Delivered(NamedTuple):
     loader: str
     number: int
-    batches: BatchRecord | Batches
+    batches: BatchRecord | bytes | Batches  # for bytes, see traces.packed
 
 
 class PassEnded(NamedTuple):

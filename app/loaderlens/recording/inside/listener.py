@@ -21,7 +21,7 @@ from loaderlens.recording.inside.roster import token_of
 from loaderlens.recording.inside.session import Session
 from loaderlens.traces.batches import BatchRecord
 from loaderlens.traces.messages import PassEnded
-from loaderlens.traces.packed import through_members, unpacked, worker_of
+from loaderlens.traces.packed import unpacked, worker_of
 
 
 def _contained(method: Callable[..., None]) -> Callable[..., None]:
@@ -43,7 +43,6 @@ class Listener:
         self._loader: DataLoader[Any] | None = loader
         self._restored = frameworks.restored_position(loader)
         self._stopper = session.stopper
-        self._rows: dict[int, int] = {}  # in each worker's last full record
         self._unsent: dict[int, BatchRecord] = {}  # that record, if it was skipped in resuming
         self._unreceived = self._ahead = 0
         self._steps: int | None = None  # the optimizer's, when the pass began; None once it is known to train
@@ -119,13 +118,7 @@ class Listener:
         try:
             if isinstance(record, bytes) and self._unsent and worker_of(record) in self._unsent:
                 record = unpacked(record, self._unsent[worker_of(record)])
-            if isinstance(record, bytes):
-                recorder.count += 1
-                if (members := recorder.info.members) is not None:
-                    record = through_members(record, self._rows[worker_of(record)], members)
-                self.session.link.send((recorder.info.name, recorder.number, record), False)
-            else:
-                self._send_in_full(recorder, record)
+            self._send(recorder, record)
             if self._steps is not None:
                 self._notice_training()
         except Exception as error:
@@ -133,10 +126,12 @@ class Listener:
         if self._stopper and recorder.count > self._unreceived:
             self._stopper.received(1)
 
-    def _send_in_full(self, recorder: PassRecorder, record: BatchRecord) -> None:
-        self._unsent.pop(record.worker, None)
-        self._rows[record.worker] = len(record.ids)
-        self.session.link.send((recorder.info.name, recorder.number, tuple(recorder.counted(record))), False)
+    def _send(self, recorder: PassRecorder, record: BatchRecord | bytes) -> None:
+        if isinstance(record, BatchRecord):
+            self._unsent.pop(record.worker, None)
+        counted = recorder.counted(record)
+        parts = counted if isinstance(counted, bytes) else tuple(counted)
+        self.session.link.send((recorder.info.name, recorder.number, parts), False)
 
     @_contained
     def exhausted(self) -> None:

@@ -61,7 +61,8 @@ def test_one_ranks_peek_and_evaluation_do_not_shift_the_epochs(tmp_path):
 
 def test_stop_after_ends_ranks_together_that_count_differently(tmp_path):
     run = record(tmp_path, TRAIN + SPAWNED, "--stop-after", 7, arguments=(10_000, "fork"))
-    assert len(recorded_labels(run.loader("train"))[1]) == 7
+    # Rank 0 may just have begun a step that needs rank 1 when rank 1 has had its seventh.
+    assert len(recorded_labels(run.loader("train"))[1]) in (7, 8)
     assert run.done.stdout.count("cleaned up") == 2
     assert run.done.stderr.startswith("loaderlens: recorded")
 

@@ -9,6 +9,7 @@ from loaderlens.recorder.describe import describe_loader
 from loaderlens.recorder.options import RecorderOptions
 from loaderlens.recorder.session import PassRecorder
 from loaderlens.traces.messages import Delivered
+from loaderlens.traces.packed import unpacked
 
 VALUES = torch.rand(61, 2, 3, generator=torch.Generator().manual_seed(0))
 TOKENS = torch.tensor([[7] * 6] * 40 + [[7, 8, 9, 0, 0, 0], [7, 8, 0, 0, 0, 0]] * 10)
@@ -31,6 +32,8 @@ def records(dataset):
         hooks.install(lambda *_: recorder)
         list(loader)
     found = [message.batches for message in messages if isinstance(message, Delivered)]
+    for place, one in enumerate(found):
+        found[place] = unpacked(one, found[place - 1]) if isinstance(one, bytes) else one
     return [one._replace(extents={name: a.tolist() for name, a in one.extents.items()}) for one in found]
 
 

@@ -1,5 +1,6 @@
 """The commands, and the one place where errors are printed."""
 
+import io
 import sys
 
 import typer
@@ -25,6 +26,8 @@ app.command()(with_settings(export))
 
 
 def run() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # labels can be in any script, and consoles cannot
     try:
         app(sys.argv[1:] or ["serve"], prog_name="loaderlens")
     except LoaderLensError as error:

@@ -1,5 +1,6 @@
 """Ends and measures process trees."""
 
+import ctypes
 import os
 import signal
 import sys
@@ -55,3 +56,9 @@ def describe_exit(status: int | None) -> str:
     name = signal.Signals(-status).name
     causes = {"SIGSEGV": " (a segmentation fault)", "SIGKILL": " (as the system does when memory runs out)"}
     return f"was killed by {name}{causes.get(name, '')}"
+
+
+def return_freed_memory() -> None:
+    """glibc keeps freed blocks for later, and gathering a large run frees as much as it keeps."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from loaderlens.errors import LoaderLensError
+from loaderlens.runner.processes import return_freed_memory
 from loaderlens.runner.protocol import Answer, Beat, Facts, Stamps, Work
 from loaderlens.settings import DEFAULT_EPOCHS
 from loaderlens.sources.source import Source
@@ -15,6 +16,7 @@ from loaderlens.traces.messages import Delivered, PassStarted
 from loaderlens.traces.model import Trace
 
 LEASE_SECONDS = 5.0
+LARGE_BYTES = 16 * 2**20
 
 
 @dataclass
@@ -81,6 +83,8 @@ class Run:
             self.nbytes = self._trace.nbytes
         finally:
             self._builder = None
+            if self.nbytes > LARGE_BYTES:
+                return_freed_memory()
             self._done.set()
 
     def trace_so_far(self) -> Trace:

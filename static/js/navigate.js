@@ -30,6 +30,7 @@ function swap(html) {
     document.body.classList.add("outdated");
     return;
   }
+  document.getElementById("toast").textContent = "";
   document.dispatchEvent(new Event("page:leaving"));
   withGlide(() => {
     document.body.className = next.body.className;
@@ -54,6 +55,8 @@ function showRefusal({ setting, reason, error }) {
   fault.textContent = reason;
   document.getElementById(`set-${setting}`)?.setAttribute("aria-invalid", "true");
   fault.scrollIntoView({ block: "nearest" });
+  document.body.classList.add("outdated");
+  toast(`The picture is of the last settings that ran. Mend ${setting} to go on.`);
 }
 
 // A run of changes to one control, such as a drag, is one step of the history.

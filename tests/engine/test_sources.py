@@ -260,3 +260,21 @@ def test_a_setting_that_cannot_apply_is_refused(run, user_file, code, given, set
     with pytest.raises(SettingError, match=cause) as refusal:
         run(user_file(code), **given)
     assert refusal.value.setting == setting
+
+
+def test_a_dataset_class_is_not_taken_for_the_loader_that_a_function_makes(run, user_file):
+    code = """
+        class Stream(IterableDataset):
+            def __iter__(self): yield from range(4)
+        def make_loader(): return DataLoader(Stream(), num_workers=2)
+    """
+    with pytest.raises(SourceError, match="make_loader"):
+        run(user_file(code))
+    assert "loader of LoaderLens's own" in run(user_file(code + "    data = Stream()")).facts["caveats"][0]
+
+
+def test_a_source_that_needs_a_process_group_asks_for_ranks(run, client, user_file):
+    file = user_file("loader = DataLoader(range(4), sampler=DistributedSampler(range(4)))")
+    with pytest.raises(SettingError, match="Set ranks"):
+        run(file)
+    assert client.post("/open", json={"path": str(file)}).json()["url"].endswith("ranks=2")

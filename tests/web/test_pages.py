@@ -108,6 +108,11 @@ def test_each_other_batching_agrees_with_the_run_that_it_links_to(client):
         assert int(batches) == first["batch_count"]
 
 
+def test_the_fixed_length_on_offer_is_that_of_the_longest_sample(client, opened, user_file):
+    key = opened(f"{user_file('data = [torch.ones(n) for n in (2, 50, 96)]')}:data")
+    assert "Pad to a fixed 96 " in text_of(client.get("/padding", params={"source": key, "collate": "pad"}))
+
+
 def test_padding_that_cannot_be_measured_is_never_shown_as_none(client):
     text = text_of(client.get("/padding?source=demo:toy"))
     assert "not known" in text and "0%" not in text

@@ -42,7 +42,7 @@ def check(
         if result.failure and result.failure.traceback:
             print(plain(result.failure.traceback), file=sys.stderr)
         console = Console(soft_wrap=True)
-        for line in review_lines(found):
+        for line in review_lines(result, found):
             console.print(line)
     stopped = result.failure is not None and result.failure.kind == "stopped" and result.origin != "recording"
     raise typer.Exit(exit_status(result) if stopped else int(bool(found.alarms)))

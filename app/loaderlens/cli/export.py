@@ -77,5 +77,11 @@ def _lesson(source: str, settings: Settings, kind: str) -> bytes:
     if kind != ".html":
         raise LoaderLensError("A lesson is exported as .html.")
     name, lesson = open_lesson(source)
+    for number, step in enumerate(lesson.steps, 1):
+        if not step.source.startswith("demo:"):
+            raise LoaderLensError(
+                f"Step {number} uses {step.source}, and a lesson never opens a file itself. "
+                f"Run `loaderlens serve {source} {step.source}`, and use the lesson's Export button."
+            )
     with Pool() as pool:
         return lesson_html(name, lesson, RequestRuns(pool, Library(), Tab("export"), patience=86_400))

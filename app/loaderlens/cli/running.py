@@ -31,6 +31,7 @@ def trace_of(text: str, settings: Settings) -> "Trace":
             run.wait()
         except KeyboardInterrupt:
             run.stop()
+        print_caveats(run.result())
         return run.result()
 
 

@@ -149,7 +149,9 @@ def read_lesson(data: bytes, file_name: str) -> Lesson:
         place = re.sub(r"^steps (\d+) ?", r"step \1, ", place).rstrip(", ")
         problems = {"extra_forbidden": "there is no such key", "missing": "this is missing"}
         raise LoaderLensError(
-            f"{file_name}, {place}: {problems.get(first['type'], first['msg'].removeprefix('Value error, '))}."
+            f"{file_name}, {place}: {problems.get(first['type'], first['msg'].removeprefix('Value error, '))}.".replace(
+                "?.", "?"
+            )
         ) from None
 
 

@@ -137,6 +137,10 @@ def apply_batching(recipe: Recipe, arguments: dict[str, str], settings: Settings
         passed_on = next((line for line in reversed(recipe.lines) if line.startswith("sampler = ")), "")
         for name, value in asked.given("batch_size", "drop_last").items():
             sizes_budget = name == "batch_size" and settings.sampler == "budget" and not settings.token_budget
+            if name == "batch_size" and settings.token_budget:
+                raise SettingError(
+                    name, "token_budget decides the size of each batch. Leave one of the two out."
+                )
             if value and f"{name}=" not in passed_on and not sizes_budget:
                 raise SettingError(name, f"this loader's batches are made by {made_by}. Leave it out.")
         if "batch_sampler" in arguments:

@@ -49,7 +49,11 @@ def configure(built: Built, asked: Settings) -> Configured:
     if several:
         recipe.run("loaders = {}")
         for key in built.value:
-            _adopt_loader(recipe, f"source[{key!r}]", settings)
+            try:
+                _adopt_loader(recipe, f"source[{key!r}]", settings)
+            except SettingError as error:
+                way_out = "A setting applies to every loader; to change one alone, make it the source."
+                raise SettingError(error.setting, f"in loader {key}, {error.reason} {way_out}") from None
             recipe.run(f"loaders[{str(key)!r}] = loader")
     else:
         if not bare:

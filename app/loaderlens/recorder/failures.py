@@ -31,11 +31,20 @@ def users_traceback(error: BaseException) -> str:
     return "".join(lines[:-1] if isinstance(error, Stalled) else lines)
 
 
+def needs_ranks(error: BaseException) -> bool:
+    """Whether it is what code written for torchrun raises when it is run alone."""
+    if isinstance(error, KeyError):
+        return str(error) in ("'RANK'", "'LOCAL_RANK'", "'WORLD_SIZE'")
+    return "process group has not been initialized" in str(error) or "variable RANK expected" in str(error)
+
+
 def summary(error: BaseException) -> str:
     if isinstance(error, SystemExit):
         return f"The code called exit({'' if error.code is None else repr(error.code)})."
     if isinstance(error, EOFError) and "reading a line" in str(error):
         return "The code reads standard input, which it does not have here."
+    if needs_ranks(error) and not isinstance(error, KeyError):
+        return "There is no process group. Set ranks to get one."
     first_line = str(error).strip().partition("\n")[0][:500]
     return f"{type(error).__name__}: {first_line}" if first_line else type(error).__name__
 

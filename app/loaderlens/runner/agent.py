@@ -6,6 +6,7 @@ import multiprocessing
 import os
 import pickle
 import sys
+from contextlib import suppress
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle
 from pathlib import Path
@@ -44,7 +45,8 @@ class _Agent:
                 case Reap(pid):
                     self.send(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
                 case Rehearse():
-                    rehearse()
+                    with suppress(Exception):  # the user's file may have changed what torch does
+                        rehearse()
                 case Build():
                     job.build(command)
                 case Work():

@@ -14,12 +14,12 @@ import torch
 import torch.distributed as dist
 from torch.utils.data import TensorDataset
 
-from loaderlens.errors import LoaderLensError, SourceError
+from loaderlens.errors import LoaderLensError, SettingError, SourceError
 from loaderlens.loaders.configure import configure
 from loaderlens.loaders.drive import drive, run_facts
 from loaderlens.loaders.randomness import random_states, restore_random_states
 from loaderlens.recorder import hooks, stalls
-from loaderlens.recorder.failures import summary, users_traceback
+from loaderlens.recorder.failures import needs_ranks, summary, users_traceback
 from loaderlens.runner import stamps
 from loaderlens.runner.protocol import Build, Done, Group, Work
 from loaderlens.settings import Settings
@@ -46,6 +46,13 @@ class Job:
             message = f"{doing} made no progress in the time allowed. If it is only slow, raise timeout."
             self.send(SourceError(message, users_traceback(error)))
         except BaseException as error:
+            if needs_ranks(error) and not dist.is_initialized():
+                self.send(
+                    SettingError(
+                        "ranks", "this source is written for several processes. Set ranks, to 2 or more."
+                    )
+                )
+                return
             self.send(SourceError(f"{doing} failed. {summary(error)}", users_traceback(error)))
 
     def build(self, command: Build) -> None:

@@ -99,8 +99,19 @@ def build_python_file(source: Source) -> Built:
             "spec.loader.exec_module(module)",
             f"source = {code}",
         ],
-        facts={"choices": choices, "names": _usable_names(module)},
+        facts={"choices": choices, "names": _usable_names(module), **_doubts(source, name, choices)},
     )
+
+
+def _doubts(source: Source, name: str, choices: dict[str, str]) -> dict[str, list[str]]:
+    """A clean result must not pass for that of a loader that a function of the file makes."""
+    if source.name or choices.get(name) != "dataset" or "function" not in choices.values():
+        return {}
+    caveat = (
+        f"{source.path.name} has no DataLoader at its top level, so this is its dataset {name} in a loader of "
+        f"LoaderLens's own. To see yours, name a function that returns it: {source.path.name}:NAME."
+    )
+    return {"caveats": [caveat]}
 
 
 def is_loadable(value: Any) -> bool:
@@ -225,10 +236,11 @@ def _default(module: ModuleType, source: Source, choices: dict[str, str]) -> tup
         return source.path.stem, {name: loader for name, loader, _ in loaders.values()}, f"{{{code}}}"
     if loaders:
         return next(iter(loaders.values()))
-    for kind in ("dataset", "dataset class"):
-        names = [name for name in choices if choices[name] == kind]
-        if len(names) == 1:
-            return _named(module, Source("python", source.path, names[0]), choices)
-        if names:
-            break
+    datasets = [name for name, kind in choices.items() if kind == "dataset"]
+    # A class stands for the file's dataset only if nothing else there could be what the user means.
+    only = datasets or [
+        name for name, kind in choices.items() if kind == "dataset class" and len(choices) == 1
+    ]
+    if len(only) == 1:
+        return _named(module, Source("python", source.path, only[0]), choices)
     _refuse(f"{source.path.name} has no DataLoader, and not exactly one dataset.", source, choices)

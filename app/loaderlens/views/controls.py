@@ -21,7 +21,11 @@ FIELDS = ("label", "id", "group", "role", "pad_field", "pad_value", "tokenizer")
 LIMITS = ("max_batches", "order_only", "timeout", "memory_limit")
 SLIDERS = {"batch_size": 64, "size": 200, "buffer_size": 200}
 ON_BY_DEFAULT = ("set_epoch", "batch_first", "in_order")
-CLEARS = {"sampler": ("shuffle", "token_budget"), "collate": (*PAD_OPTIONS, "pad_value")}
+CLEARS = {
+    "token_budget": ("batch_size",),
+    "sampler": ("shuffle", "token_budget"),
+    "collate": (*PAD_OPTIONS, "pad_value"),
+}
 """Settings that belong to the old choice, and would be refused with the new one."""
 
 
@@ -156,6 +160,11 @@ def control_groups(scene: Scene, extra: Sequence[Group] = ()) -> list[Group]:
 def bare_groups(query: Mapping[str, str], at_fault: str | None = None) -> list[Group]:
     """Controls for when there is no run to take values from: the usual ones, and whatever was given."""
     names = dict.fromkeys(
-        [*LOADER[:-1], *(name for name in (*query, at_fault) if name in Settings.model_fields), "timeout"]
+        [
+            *LOADER[:-1],
+            "ranks",
+            *(name for name in (*query, at_fault) if name in Settings.model_fields),
+            "timeout",
+        ]
     )
     return [Group("Loader", [setting_control(name, query.get(name), name in query) for name in names])]

@@ -12,6 +12,16 @@ from loaderlens.views.terminal import plain
 from loaderlens.views.words import count, listed
 
 STYLES = {"error": "bold red", "warning": "bold yellow", "note": "bold blue"}
+ROLE_SOURCES = {"name": "its name", "use": "how the script used it", "order": "its order"}
+
+
+def guessed_roles(trace: Trace) -> str:
+    guesses = [
+        f"{loader.name} is for {'training' if loader.role == 'train' else 'evaluation'} (by {ROLE_SOURCES[loader.role_from]})"
+        for loader in trace.loaders
+        if loader.role_from != "setting"
+    ]
+    return f"Guessed: {listed(guesses, most=4)}. Set role if that is wrong." if guesses else ""
 
 
 def review_sentence(found: Review) -> str:
@@ -57,16 +67,18 @@ def _lines(found: Review, finding: Finding) -> Iterator[Text]:
     yield Text()
 
 
-def review_lines(found: Review) -> Iterator[Text]:
+def review_lines(trace: Trace, found: Review) -> Iterator[Text]:
     for finding in found.leading:
         yield from _lines(found, finding)
     for (loader, why), codes in unchecked_by_reason(found).items():
         yield Text(plain(f"Not checked in {loader}: {', '.join(codes)}: {why}."), "dim")
+    if guesses := guessed_roles(trace):
+        yield Text(plain(guesses), "dim")
     yield Text(f"{review_sentence(found)} {tally_sentence(found)}", "bold")
 
 
 def finding_lines(trace: Trace) -> Iterator[Text]:
-    return review_lines(review(trace))
+    return review_lines(trace, review(trace))
 
 
 def alarm_text(found: Review) -> str:

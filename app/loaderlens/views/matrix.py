@@ -15,7 +15,7 @@ NO_LOSS = -100
 KINDS = ("none", "pad", "real", "cut", "noloss", "wrong")
 NONE, PAD, REAL, CUT, UNSCORED, WRONG = range(len(KINDS))
 MAX_ROWS = 64
-SHOWN_COLUMNS = 32
+SHOWN_COLUMNS = 20
 MAX_CUT_CELLS = 4
 OVERVIEW_COLUMNS = 256
 

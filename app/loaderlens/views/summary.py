@@ -47,7 +47,7 @@ def expected_count(loader: LoaderTrace) -> int | None:
 
 def _sizes_sentence(loader: LoaderTrace, epoch: Epoch) -> str:
     sizes, ranks = epoch.batches.sizes, len(loader.ranks)
-    where = f" on {ranks} ranks" if ranks > 1 else ""
+    where = f", over {ranks} ranks" if ranks > 1 else ""
     if not len(sizes):
         return "No batches."
     full, short = int(sizes.max()), sizes[sizes < sizes.max()]

@@ -27,6 +27,7 @@ class WasteView(NamedTuple):
     shares: list[float]  # through the epoch
     worst: list[WastefulBatch]
     cut: int  # samples that lost their end
+    longest: int
 
 
 def wasteful_batch(epoch: Epoch, field: PaddedField, batch: int) -> WastefulBatch:
@@ -39,7 +40,9 @@ def wasteful_batch(epoch: Epoch, field: PaddedField, batch: int) -> WastefulBatc
         batches.extents[field.name][span, SIZE, axis],
     )
     padded = int(found.slots[batch] - found.real[batch])
-    stretches = padding.batch_axis is not None and lengths.max() == width and lengths.min() < width
+    # Not where the width was set beforehand, and the longest sample was cut to it.
+    longest = batches.extents[field.name][span, FULL, axis].max()
+    stretches = padding.batch_axis is not None and longest == width and lengths.min() < width
     return WastefulBatch(
         batch,
         padded / int(found.slots[batch]),
@@ -59,6 +62,7 @@ def waste_view(epoch: Epoch, field: PaddedField) -> WasteView:
     extents = batches.extents[field.name][batches.per_sample(found.slots > 0)]
     lengths = extents[:, FULL, _axis(batches, field)]
     low, step = int(lengths.min()), int(np.ptp(lengths)) // BINS + 1
+    longest = int(lengths.max())
     counts = np.bincount((lengths - low) // step).tolist()
     measured = np.flatnonzero(found.slots)
     columns = np.arange(0, len(measured), -(-len(measured) // SHARE_COLUMNS))
@@ -68,9 +72,11 @@ def waste_view(epoch: Epoch, field: PaddedField) -> WasteView:
     ]
     return WasteView(
         histogram=[
-            (low + bin * step, low + (bin + 1) * step - 1, samples) for bin, samples in enumerate(counts)
+            (low + bin * step, min(low + (bin + 1) * step - 1, longest), samples)
+            for bin, samples in enumerate(counts)
         ],
         shares=(1 - real / slots).tolist(),
         worst=[wasteful_batch(epoch, field, batch) for batch in worst.tolist()],
+        longest=longest,
         cut=int(np.count_nonzero((extents[:, FULL] > extents[:, SIZE]).any(axis=1))),
     )

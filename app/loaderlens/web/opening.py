@@ -8,7 +8,7 @@ from fastapi import Request
 from pydantic import BaseModel, ConfigDict, Field
 from starlette.concurrency import run_in_threadpool
 
-from loaderlens.errors import LoaderLensError, SourceError
+from loaderlens.errors import LoaderLensError, SettingError, SourceError
 from loaderlens.settings import Settings
 from loaderlens.sources.source import Source
 from loaderlens.sources.suffixes import FORMATS, TEXT_FORMATS
@@ -71,7 +71,7 @@ async def open_wanted(request: Request, state: State, wanted: Wanted) -> dict[st
     answer: dict[str, Any] = {"path": local_path(source, Uploads(state.pool.scratch))}
     if source.kind in ("python", "data"):
         try:
-            trace = await _first_batch(request, state, source, settings)
+            trace, settings = await _first_batch(request, state, source, settings)
         except LoaderLensError as error:
             choices = getattr(error, "choices", None)
             if choices and source.name is None:
@@ -91,11 +91,18 @@ async def open_wanted(request: Request, state: State, wanted: Wanted) -> dict[st
     return {**answer, "url": page_url("batches", {"source": key, **settings.given()})}
 
 
-async def _first_batch(request: Request, state: State, source: Source, settings: Settings) -> Trace:
+async def _first_batch(
+    request: Request, state: State, source: Source, settings: Settings
+) -> tuple[Trace, Settings]:
     """A source enters the app's library only once it builds. The pool keeps it built for the run that follows."""
     trial = replace(state, library=Library())
     key, brief = trial.library.open(source), settings.replace(epochs=1, max_batches=1)
-    return await trial.when_done(request, lambda runs: runs.trace(key, brief))
+    try:
+        return await trial.when_done(request, lambda runs: runs.trace(key, brief)), settings
+    except SettingError as error:
+        if error.setting != "ranks" or settings.ranks:
+            raise
+    return await _first_batch(request, state, source, settings.replace(ranks=2))
 
 
 def _is_in_doubt(choices: dict[str, str]) -> bool:

@@ -95,8 +95,8 @@ def same_order(trace: Trace, loader: LoaderTrace) -> Outcomes:
         return
     verdict = Verdict(
         "warning",
-        f"The loader shuffles, but {len(epochs)} epochs in a row deliver their {count(length, 'sample')}"
-        f"{' on the first rank' if len(loader.ranks) > 1 else ''} in the same order.",
+        f"The loader shuffles, but {'the first rank' if len(loader.ranks) > 1 else 'it'} delivers "
+        f"{count(length, 'sample')} in the same order for {len(epochs)} epochs in a row.",
         "The shuffle is made once, or from the same seed in every epoch.",
         NEW_ORDER if loader.info.stream or loader.info.sampler["custom"] else fixes.SHUFFLE,
         epoch=epochs[1],

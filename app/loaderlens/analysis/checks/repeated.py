@@ -54,7 +54,7 @@ def _judge(trace: Trace, loader: LoaderTrace, epoch: Epoch) -> Verdict:
         verdict.cause = "Samples are repeated so that all ranks get equally many."
         scored = scope.is_eval(loader) or (loader.role == "eval" and "filling ranks" in causes)
         if scored and not (loader.info.sampler.get("trims_repeats") or scope.pass_fact(epoch, "dealt")):
-            verdict.message += " Evaluation scores them twice."
+            verdict.message += " Evaluation scores each repeat as well."
             verdict.fix, verdict.explains = fixes.EXACT_SHARES, ("rank-overlap",)
             return verdict
     elif _batches_overlap(epoch.batches):

@@ -16,8 +16,9 @@ from loaderlens.traces.model import Trace
 def dumps(trace: Trace, previews: bool = False) -> bytes:
     """The bytes of a .lens file. Sample contents are left out unless `previews`."""
     file = io.BytesIO()
-    if not previews:  # a data file's first rows
-        trace = replace(trace, facts={name: fact for name, fact in trace.facts.items() if name != "contents"})
+    # A data file's first rows are contents too, and the script tells where the user's files are.
+    private = ["contents"] * (not previews) + ["script"] * (not trace.source.startswith("demo:"))
+    trace = replace(trace, facts={name: fact for name, fact in trace.facts.items() if name not in private})
     FrameWriter(file).write(encode(trace, previews))
     return file.getvalue()
 

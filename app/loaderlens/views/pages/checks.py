@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from loaderlens.analysis.checks import Finding, review
-from loaderlens.views.findings_text import review_sentence, tally_sentence, unchecked_by_reason
+from loaderlens.views.findings_text import guessed_roles, review_sentence, tally_sentence, unchecked_by_reason
 from loaderlens.views.other_run import PREFIX
 from loaderlens.views.scene import Scene, query_value
 from loaderlens.views.tiles import Painter, Tile
@@ -13,7 +13,6 @@ from loaderlens.views.words import listed
 
 SHOWN_SAMPLES = 16
 MARKS = {"samples-dropped": "dropped", "samples-repeated": "repeat", "rank-overlap": "repeat"}
-ROLE_SOURCES = {"name": "its name", "use": "how the script used it", "order": "its order"}
 
 
 def _link(scene: Scene, finding: Finding, **changes: Any) -> str:
@@ -49,15 +48,10 @@ def _card(scene: Scene, finding: Finding) -> dict[str, Any]:
 
 
 def view(scene: Scene) -> dict[str, Any]:
-    found, loaders = review(scene.trace), scene.trace.loaders
-    guesses = [
-        f"{loader.name} is for {'training' if loader.role == 'train' else 'evaluation'} (by {ROLE_SOURCES[loader.role_from]})"
-        for loader in loaders
-        if loader.role_from != "setting"
-    ]
+    found = review(scene.trace)
     return {
         "headline": review_sentence(found),
-        "detail": tally_sentence(found) + (f" Guessed: {listed(guesses, most=4)}." if guesses else ""),
+        "detail": f"{tally_sentence(found)} {guessed_roles(scene.trace)}",
         "cards": [_card(scene, finding) for finding in found.leading],
         "unchecked": unchecked_by_reason(found),
         "passed": found.passed,

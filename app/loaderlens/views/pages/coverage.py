@@ -18,9 +18,10 @@ from loaderlens.views.scene import Scene
 from loaderlens.views.seen_map import seen_map
 from loaderlens.views.summary import EXPLANATIONS, coverage_sentence, expected_count, summarise
 from loaderlens.views.tiles import COLOURS, Painter, colour
-from loaderlens.views.words import listed, percent, value_text
+from loaderlens.views.words import count, listed, percent, value_text
 
 NAMED_IDS = 12
+OTHER_LOADERS = 6
 
 
 def _headline(loader: LoaderTrace, epoch: Epoch) -> str:
@@ -129,11 +130,12 @@ def _gauges(loader: LoaderTrace, epoch: Epoch) -> list[dict[str, Any]]:
 def view(scene: Scene) -> dict[str, Any]:
     loader, epoch, batches = scene.loader, scene.epoch, scene.epoch.batches
     seen, place = coverage(loader, epoch), loader.epochs.index(epoch)
-    maps = [(f"Epoch {epoch.number}", "once", seen_map(loader, range(place, place + 1)))]
+    word = "Pass" if scene.trace.origin == "recording" else "Epoch"
+    maps = [(f"{word} {epoch.number}", "once", seen_map(loader, range(place, place + 1)))]
     if len(loader.epochs) > 1:
         maps.append(
             (
-                f"All {len(loader.epochs):,} epochs",
+                f"All {count(len(loader.epochs), word.lower())}",
                 "once per epoch",
                 seen_map(loader, range(len(loader.epochs))),
             )
@@ -142,6 +144,11 @@ def view(scene: Scene) -> dict[str, Any]:
     several = len(loader.ranks) > 1
     return {
         "headline": _headline(loader, epoch),
+        "other_loaders": [
+            (one.name, coverage_sentence(one, Scene("coverage", {"loader": one.name}, scene.trace).epoch))
+            for one in scene.trace.loaders[:OTHER_LOADERS]
+            if one is not loader and one.epochs
+        ],
         "caveats": summarise(loader, epoch).caveats,
         "seen": seen,
         "expected": expected_count(loader),

@@ -125,7 +125,7 @@ def view(scene: Scene) -> dict[str, Any]:
         "batch_name": lambda batch: _batch_name(scene, batch),
         "sample_at": lambda position: scene.loader.public_ids(batches.ids[position : position + 1])[0],
         "offers_batchings": offered,
-        "batchings": other_batchings(scene, field, wasted.histogram[-1][1])
+        "batchings": other_batchings(scene, field, wasted.longest)
         if offered and (quick or "others" in scene.query)
         else [],
         "panel": sample_panel(scene),

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from torch.utils.data import DataLoader, TensorDataset
+from torch.utils.data import DataLoader, Subset, TensorDataset
 
 from loaderlens.recorder import hooks, steady
 from loaderlens.recorder.describe import describe_loader
@@ -10,6 +10,7 @@ from loaderlens.recorder.options import RecorderOptions
 from loaderlens.recorder.session import PassRecorder
 from loaderlens.traces.messages import Delivered
 from loaderlens.traces.packed import unpacked
+from support.in_process import traced
 
 VALUES = torch.rand(61, 2, 3, generator=torch.Generator().manual_seed(0))
 TOKENS = torch.tensor([[7] * 6] * 40 + [[7, 8, 9, 0, 0, 0], [7, 8, 0, 0, 0, 0]] * 10)
@@ -35,6 +36,17 @@ def records(dataset):
     for place, one in enumerate(found):
         found[place] = unpacked(one, found[place - 1]) if isinstance(one, bytes) else one
     return [one._replace(extents={name: a.tolist() for name, a in one.extents.items()}) for one in found]
+
+
+@pytest.mark.parametrize("name", DATASETS)
+def test_previews_are_the_batches_own_values(name):
+    dataset = Subset(DATASETS[name][0], range(59, -1, -1) if name != "growing" else range(60))
+    batches = traced(DataLoader(dataset, 4))[0].loaders[0].epochs[0].batches
+    for number, batch in enumerate(DataLoader(dataset, 4)):
+        leaves = batch.values() if isinstance(batch, dict) else batch if isinstance(batch, list) else [batch]
+        assert [kept["array"].tolist() for kept in batches.contents[number].values()] == [
+            leaf.tolist() for leaf in leaves
+        ]
 
 
 @pytest.mark.parametrize("name", DATASETS)

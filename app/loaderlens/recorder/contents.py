@@ -28,18 +28,18 @@ class ContentKeeper:
         self.budget, self._samples = budget // workers, MAX_SAMPLES // workers
         self._token_text = token_text
 
-    @property
-    def has_room(self) -> bool:
-        return self.budget > 0 and self._samples > 0
+    def spend(self, size: int, rows: int) -> bool:
+        """Whether a batch may still be kept. Once one may not, none may."""
+        had_room = self._samples > 0
+        self.budget, self._samples = self.budget - size, self._samples - rows
+        return had_room and self.budget >= 0
 
     def keep(
         self, leaves: Mapping[str, Any], paddings: Sequence[Padding], rows: int
     ) -> dict[str, Any] | None:
         """`rows` is negative for a single sample that has no batch axis."""
-        if not self.has_room:
+        if not self.spend(OBJECT_BYTES, abs(rows)):
             return None
-        self._samples -= abs(rows)
-        self.budget -= OBJECT_BYTES
         axes = {padding.field: padding.batch_axis for padding in paddings}
         kept = {
             name: self._value(leaf, axes.get(name, 0 if rows >= 0 else None), 0)

@@ -16,6 +16,7 @@ from loaderlens.traces.batches import Array
 WATCHED_SAMPLES = 4
 MAX_STORES = 6
 MIN_ROWS = 4
+FEW_VALUES = 8
 NO_ROWS = sys.maxsize  # a stream's size: no store has a row for each of its samples
 MAX_DEPTH, MAX_ITEMS, HASHED_VALUES = 3, 256, 2**14
 WHOLE_STORE_BYTES = 2**18
@@ -23,6 +24,13 @@ WHOLE_STORE_BYTES = 2**18
 
 def _digest(value: Any, depth: int = 0) -> int | None:
     """Reads a bounded part of the value, as a stored row may be a whole volume, or refer to its dataset."""
+    if (
+        type(value) is torch.Tensor
+        and value.is_cpu
+        and value.layout is torch.strided
+        and value.numel() <= FEW_VALUES
+    ):
+        return hash(repr(value.tolist()))  # quicker than making an array of it
     if isinstance(value, ARRAYS):
         array = None if getattr(value, "is_cuda", False) else as_array(value)
         return None if array is None else xxh3_64_intdigest(thinned_bytes(array))

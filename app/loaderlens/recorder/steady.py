@@ -13,8 +13,8 @@ from torch import Tensor, strided
 from torch.utils.data import default_collate
 from xxhash import xxh3_64_intdigest
 
+from loaderlens.recorder.contents import OBJECT_BYTES
 from loaderlens.recorder.fetch import Fetch
-from loaderlens.recorder.fields import as_array
 from loaderlens.recorder.observer import Observer
 from loaderlens.recorder.rows.own_masks import mask_candidates
 from loaderlens.recorder.watch import WATCHED_BATCHES
@@ -38,6 +38,7 @@ class _Form:
     def __init__(self, batch: Any, model: BatchRecord, label: str | None, stream: bool) -> None:
         self.model, self._stream, self._rows = model, stream, len(model.ids)
         self._kind, self._keys = type(batch), list(batch) if type(batch) is dict else None
+        self.nbytes = sum(leaf.nbytes + OBJECT_BYTES for leaf in _leaves(batch))
         self._pack = packing_like(model).pack
         self._fields = [
             (
@@ -52,6 +53,10 @@ class _Form:
 
     def _splitter(self, size: int) -> Callable[[Any], tuple[bytes, ...]]:
         return struct.Struct(f"{size // self._rows}s" * self._rows).unpack
+
+    def values(self, batch: Any) -> bytes:
+        """For a batch that `pack` took."""
+        return b"".join([field[2](leaf.data_ptr()) for leaf, field in zip(_leaves(batch), self._fields)])
 
     def pack(self, index: Any, batch: Any) -> bytes | None:
         leaves = batch if self._kind is list else _leaves(batch)
@@ -109,8 +114,8 @@ class SteadyObserver(Observer):
         """Whoever gathers the records unpacks them, away from the loader."""
         if self._form and (packed := self._form.pack(self._index, batch)):
             self._samples = None
-            wanted = self.options.driven and self._keeper.has_room
-            return self._with_contents(unpacked(packed, self._form.model), batch) if wanted else packed
+            kept = self._keeper.spend(self._form.nbytes, len(self._form.model.ids))
+            return packed + self._form.values(batch) if kept else packed
         self._leave_the_quick_way()
         fetch, record = self._fetch, self.record(batch)
         self._until_trying = RETRY_BATCHES if record.extents else self._until_trying - 1
@@ -118,13 +123,6 @@ class SteadyObserver(Observer):
             self._until_trying = RETRY_BATCHES
             self._form = self._form_of(fetch, batch, record)
         return record
-
-    def _with_contents(self, record: BatchRecord, batch: Any) -> BatchRecord:
-        spare = not self.options.keep_batch
-        arrays = {
-            field.name: as_array(leaf, spare) for field, leaf in zip(record.layout.fields, _leaves(batch))
-        }
-        return record._replace(contents=self._keeper.keep(arrays, (), len(record.ids)))
 
     def _form_of(self, fetch: Fetch, batch: Any, record: BatchRecord) -> _Form | None:
         leaves = _leaves(batch)
@@ -140,8 +138,14 @@ class SteadyObserver(Observer):
             return None
         form = _Form(batch, record, self._label, self._stream)
         packed = form.pack(self._index, batch)
-        expected = record._replace(contents=None) if self.options.driven else record
-        return form if packed and unpacked(packed, record) == expected else None
+        if packed and record.contents:
+            # Previews that are thinned out, converted or given words are not the batch's own bytes.
+            sizes = [
+                kept["array"].nbytes if isinstance(kept, dict) else None for kept in record.contents.values()
+            ]
+            if not self.options.driven or sizes != [leaf.nbytes for leaf in leaves]:
+                return None
+        return form if packed and unpacked(packed, record) == record._replace(contents=None) else None
 
     def _leave_the_quick_way(self) -> None:
         if self._form:

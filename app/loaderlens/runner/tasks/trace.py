@@ -14,6 +14,7 @@ from loaderlens.runner.job import Job
 from loaderlens.runner.protocol import Facts
 from loaderlens.traces.batches import Batches, BatchRecord
 from loaderlens.traces.messages import Delivered, Extras, LoaderInfo, Message
+from loaderlens.traces.packed import ids_of, worker_of
 
 MAX_SAMPLES_FOR_EXTRAS = 5000
 MAX_EXTRAS = 64
@@ -25,11 +26,16 @@ def run(job: Job) -> None:
         configured = configure(job.built, job.settings)
     job.send(Facts(run_facts(configured)))
     unseen: dict[str, set[int]] = {}
+    rows: dict[int, int] = {}  # by worker: the size of its packed records
 
     def send(message: Message) -> None:
         if isinstance(message, Delivered):
-            if message.loader in unseen and isinstance(message.batches, BatchRecord):
-                unseen[message.loader].difference_update(message.batches.ids)
+            if ids := unseen.get(message.loader):
+                if isinstance(record := message.batches, BatchRecord):
+                    rows[record.worker] = len(record.ids)
+                    ids.difference_update(record.ids)
+                elif isinstance(record, bytes):
+                    ids.difference_update(ids_of(record, rows[worker_of(record)]).tolist())
         elif isinstance(message, LoaderInfo) and not message.stream:
             size = message.dataset_size or 0
             if size <= MAX_SAMPLES_FOR_EXTRAS:

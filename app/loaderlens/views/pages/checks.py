@@ -55,5 +55,5 @@ def view(scene: Scene) -> dict[str, Any]:
         "cards": [_card(scene, finding) for finding in found.leading],
         "unchecked": unchecked_by_reason(found),
         "passed": found.passed,
-        "several": len(loaders) > 1,
+        "several": len(scene.trace.loaders) > 1,
     }

@@ -11,7 +11,7 @@ from loaderlens.traces.model import Trace
 
 def count(number: int, noun: str) -> str:
     """1 batch, 2 batches, 1,000 samples."""
-    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith(('ch', 'ss', 'x')) else 's'}"
+    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith(('tch', 'ss', 'x')) else 's'}"
 
 
 def are(number: int) -> str:

@@ -24,10 +24,10 @@ DATASETS = {
 }
 
 
-def records(dataset):
+def records(dataset, driven=True):
     loader, messages = DataLoader(dataset, 4), []
     recorder = PassRecorder(
-        loader, describe_loader(loader, ""), 0, RecorderOptions(driven=True), messages.append
+        loader, describe_loader(loader, ""), 0, RecorderOptions(driven=driven), messages.append
     )
     with hooks.borrowed([loader]):
         hooks.install(lambda *_: recorder)
@@ -49,10 +49,11 @@ def test_previews_are_the_batches_own_values(name):
         ]
 
 
+@pytest.mark.parametrize("driven", [True, False])
 @pytest.mark.parametrize("name", DATASETS)
-def test_both_ways_agree(monkeypatch, name):
+def test_both_ways_agree(monkeypatch, name, driven):
     dataset, is_quick = DATASETS[name]
-    quick = records(dataset)
+    quick = records(dataset, driven)
     assert (quick[5].layout is quick[6].layout) == is_quick
     monkeypatch.setattr(steady, "MAX_BYTES", 0)
     assert quick == records(dataset)

@@ -22,7 +22,7 @@ from loaderlens.traces.reference import REFERENCE_SEEDS, reference_limits
 if TYPE_CHECKING:
     from loaderlens.runner.pool import Pool
 
-CLEAR_UP_DELAY = 0.006  # lets the answer go out before killing and forking take the processor
+CLEAR_UP_DELAY = 0.012  # lets the answer go out before killing and forking take the processor
 
 
 class Execution:

@@ -1,4 +1,5 @@
 import itertools
+import signal
 import textwrap
 
 import pytest
@@ -8,6 +9,9 @@ from loaderlens.runner.pool import Pool
 from loaderlens.settings import Settings
 from loaderlens.sources.source import Source
 from loaderlens.views.document import trace_document
+
+# A shell starts background jobs with Ctrl-C ignored, and the commands that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 pytest_plugins = ["support.app_fixtures"]
 

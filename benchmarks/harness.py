@@ -4,7 +4,7 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import NamedTuple
@@ -44,12 +44,16 @@ def process(*command: object) -> Callable[[], object]:
     return run
 
 
+def middle_pair(pairs: Iterable[tuple[float, float]]) -> tuple[float, float]:
+    """The pair with the median ratio. Its two halves were measured back to back, so a slow spell hits both."""
+    ranked = sorted(pairs, key=lambda pair: pair[0] / pair[1])
+    return ranked[len(ranked) // 2]
+
+
 def in_turns(
     first: Callable[[], object], second: Callable[[], object], repeats: int = 3
 ) -> tuple[float, float]:
-    """Medians of two actions that take turns, so that a slow spell of the machine hits both."""
-    times = [(seconds(first), seconds(second)) for _ in range(repeats)]
-    return statistics.median(a for a, _ in times), statistics.median(b for _, b in times)
+    return middle_pair((seconds(first), seconds(second)) for _ in range(repeats))
 
 
 @cache

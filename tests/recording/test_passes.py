@@ -210,3 +210,19 @@ def test_folds_are_separate_loaders_and_do_not_overlap(run):
     folds = run.made_at("folds")
     assert [one.info.facts["fold"] for one in folds] == [0, 1, 2]
     assert "split-overlap" not in run.alarms()
+
+
+def test_a_subset_that_is_shuffled_between_passes_keeps_the_ids_under_it(tmp_path):
+    code = """
+    part = Subset(rows(300), list(range(50, 250)))
+    loader = DataLoader(part, 8)  # part
+    for _ in range(3):
+        random.shuffle(part.indices)
+        for _, labels in loader:
+            got("part", labels)
+    """
+    epochs = record(tmp_path, code).loader("part").epochs
+    assert [epoch.batches.ids.tolist() for epoch in epochs] == [
+        epoch.batches.labels.tolist() for epoch in epochs
+    ]
+    assert len(epochs) == 3

@@ -1,5 +1,6 @@
 """The quick way of describing batches gives what the full way gives."""
 
+import numpy as np
 import pytest
 import torch
 from torch.utils.data import DataLoader, Subset, TensorDataset
@@ -8,14 +9,18 @@ from loaderlens.recorder import hooks, steady
 from loaderlens.recorder.describe import describe_loader
 from loaderlens.recorder.options import RecorderOptions
 from loaderlens.recorder.session import PassRecorder
+from loaderlens.traces.batches import Batches
+from loaderlens.traces.gatherer import Gatherer
 from loaderlens.traces.messages import Delivered
-from loaderlens.traces.packed import unpacked
 from support.in_process import traced
 
 VALUES = torch.rand(61, 2, 3, generator=torch.Generator().manual_seed(0))
 TOKENS = torch.tensor([[7] * 6] * 40 + [[7, 8, 9, 0, 0, 0], [7, 8, 0, 0, 0, 0]] * 10)
 DATASETS = {
     "pairs": (TensorDataset(VALUES, torch.arange(61) % 2), True),
+    "wide rows": (TensorDataset(VALUES.flatten(1).repeat(1, 200), (torch.arange(61) % 3).byte()), True),
+    "true or false": (TensorDataset(VALUES.half(), VALUES[:, 0, 0] > 0.5), True),
+    "no type of NumPy's": (TensorDataset(VALUES.bfloat16(), torch.arange(61) % 2), False),
     "bare": (list(VALUES), True),
     "dicts": ([{"x": x, "y": x[0, :1]} for x in VALUES], True),
     "growing": ([(torch.full((3 + i // 32,), i), 0.5) for i in range(61)], True),
@@ -32,10 +37,18 @@ def records(dataset, driven=True):
     with hooks.borrowed([loader]):
         hooks.install(lambda *_: recorder)
         list(loader)
-    found = [message.batches for message in messages if isinstance(message, Delivered)]
-    for place, one in enumerate(found):
-        found[place] = unpacked(one, found[place - 1]) if isinstance(one, bytes) else one
-    return [one._replace(extents={name: a.tolist() for name, a in one.extents.items()}) for one in found]
+    return [message.batches for message in messages if isinstance(message, Delivered)]
+
+
+def gathered(records, subset):
+    gatherer = Gatherer(0, np.array(subset.indices))
+    for record in records:
+        gatherer.add(record)
+    batches = Batches.join(gatherer.blocks())
+    columns = {
+        name: value for name, value in vars(batches).items() if isinstance(value, np.ndarray)
+    } | batches.extents
+    return batches.layouts, {name: (column.dtype, column.tolist()) for name, column in columns.items()}
 
 
 @pytest.mark.parametrize("name", DATASETS)
@@ -53,7 +66,8 @@ def test_previews_are_the_batches_own_values(name):
 @pytest.mark.parametrize("name", DATASETS)
 def test_both_ways_agree(monkeypatch, name, driven):
     dataset, is_quick = DATASETS[name]
+    dataset = Subset(dataset, range(4, len(dataset)))
     quick = records(dataset, driven)
-    assert (quick[5].layout is quick[6].layout) == is_quick
+    assert isinstance(quick[6], bytes) == is_quick
     monkeypatch.setattr(steady, "MAX_BYTES", 0)
-    assert quick == records(dataset)
+    assert gathered(quick, dataset) == gathered(records(dataset), dataset)

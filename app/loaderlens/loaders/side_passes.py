@@ -21,7 +21,8 @@ SIDE_CONTENT_BYTES = 8 * 2**20
 def _collect(
     loader: DataLoader[Any], options: RecorderOptions, limit: int | None, beat: Send | None
 ) -> Reference:
-    gatherer = Gatherer(0)
+    info = describe_loader(loader, "")
+    gatherer = Gatherer(0, info.members)
     endings: list[PassEnded] = []
 
     def take(message: Message) -> None:
@@ -32,7 +33,7 @@ def _collect(
         if beat:
             beat(message)
 
-    run_pass(loader, PassRecorder(loader, describe_loader(loader, ""), 0, options, take), limit)
+    run_pass(loader, PassRecorder(loader, info, 0, options, take), limit)
     return Reference("", endings[0].status == "complete", Batches.join(gatherer.blocks()))
 
 

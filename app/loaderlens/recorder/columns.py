@@ -11,6 +11,7 @@ from xxhash import xxh3_64_intdigest
 
 from loaderlens.recorder.fields import MAX_DEPTH, NUMBERS, as_array, named_parts
 from loaderlens.traces.batches import Array
+from loaderlens.traces.packed import row_bytes
 
 
 @dataclass
@@ -46,7 +47,7 @@ class Numbers:
         """Each sample's bytes."""
         flat = np.ascontiguousarray(self.flat)
         if not self.shapes.shape[1]:
-            return list(flat.view(f"V{flat.itemsize}").tolist())
+            return row_bytes(flat, len(flat))
         return map(flat.__getitem__, map(slice, self.bounds, self.bounds[1:]))
 
     def sample(self, index: int) -> Array:

@@ -62,6 +62,12 @@ def _integers(indices: Any) -> Array | None:
     )
 
 
+def under_subsets(dataset: Any) -> Any:
+    while isinstance(dataset, Subset):
+        dataset = dataset.dataset
+    return dataset
+
+
 def through_subsets(dataset: Any, indices: Array | None = None) -> tuple[Any, Array | None]:
     """The dataset under any Subsets, and the index in it of each position (or of each of `indices`)."""
     while isinstance(dataset, Subset) and (own := _integers(dataset.indices)) is not None:
@@ -218,7 +224,7 @@ def outline_loader(
         dataset_size=size,
         members=members,
         eligible=eligible,
-        parts=_parts(loader.dataset, measure_data, token),
+        parts=_parts(root, measure_data, token, members),
         settings=effective_settings(loader, sampler),
         sampler=sampler,
     )

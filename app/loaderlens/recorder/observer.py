@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from torch.utils.data import IterableDataset, Subset, default_collate, get_worker_info
+from torch.utils.data import IterableDataset, default_collate, get_worker_info
 
 from loaderlens.errors import SettingError
 from loaderlens.recorder.columns import digest_samples
 from loaderlens.recorder.contents import ContentKeeper, token_decoder
+from loaderlens.recorder.describe import under_subsets
 from loaderlens.recorder.failures import failed_index, failure_of, shape_mismatch
 from loaderlens.recorder.fetch import Fetch, leading_size
 from loaderlens.recorder.fields import ARRAYS, NUMBERS, describe_field, split_samples
@@ -46,9 +47,7 @@ class Observer:
         self._stream = isinstance(dataset, IterableDataset)
         info = get_worker_info()
         self._worker = info.id if info else UNKNOWN
-        root = dataset
-        while isinstance(root, Subset):
-            root = root.dataset
+        root = under_subsets(dataset)
         decoder = token_decoder(options.tokenizer, collate_fn, root) if options.content_bytes else None
         self._keeper = ContentKeeper(options.content_bytes, info.num_workers if info else 1, decoder)
         self.watch, self._matcher = Watch(dataset, collate_fn), RowMatcher()

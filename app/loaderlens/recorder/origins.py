@@ -13,6 +13,7 @@ from loaderlens.recorder.columns import Column, Numbers, snapshot
 from loaderlens.recorder.fields import as_array, split_samples
 from loaderlens.recorder.held import held_objects, spread_rows, stored_rows
 from loaderlens.traces.batches import Array
+from loaderlens.traces.packed import row_bytes
 
 MAX_ROWS = 8192
 MAX_BYTES = 8 * 2**20
@@ -115,7 +116,7 @@ def _hash_stores(stores: list[Any], indices: Array, attributes: list[Any]) -> Ar
             rows = split_samples([store[index] for index in wanted.tolist()]).get(name or "", ())
             pieces: Any = (_row_bytes(row, folders) for row in rows)
         else:
-            pieces = np.ascontiguousarray(table[wanted])
+            pieces = row_bytes(table[wanted], len(wanted))
         hashes = list(map(xxh3_64_intdigest, pieces, hashes))
     padded = np.array(hashes + [NOT_KNOWN] * (len(indices) - len(hashes)), np.uint64)
     kinds = np.uint64((BY_PLACE | BY_NAME) << DROPPED_BITS)

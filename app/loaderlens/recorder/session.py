@@ -19,7 +19,6 @@ from loaderlens.traces.messages import (
     PassStarted,
     PassStatus,
 )
-from loaderlens.traces.packed import through_members, worker_of
 
 Send = Callable[[Message], None]
 
@@ -39,7 +38,6 @@ class PassRecorder:
         self.info, self.number, self.options, self.send = info, number, options, send
         self.declared = measure(loader)
         self.count = 0
-        self._rows: dict[int, int] = {}  # by worker: the size of its packed records
         self.ended = False
         send(PassStarted(info.name, number, self.declared))
 
@@ -60,15 +58,9 @@ class PassRecorder:
         self.send(Delivered(self.info.name, self.number, self.counted(record)))
 
     def counted(self, record: BatchRecord | bytes) -> BatchRecord | bytes:
-        """The record with the IDs of the root dataset."""
+        """The record with the IDs of the root dataset. A packed one gets them when it is gathered."""
         self.count += 1
-        if isinstance(record, bytes):
-            members = self.info.members
-            return (
-                record if members is None else through_members(record, self._rows[worker_of(record)], members)
-            )
-        self._rows[record.worker] = len(record.ids)
-        if self.info.members is not None:
+        if self.info.members is not None and not isinstance(record, bytes):
             record = record._replace(ids=self.root_ids(record.ids))
             if filtered := record.notes.get("filtered"):
                 filtered["ids"] = self.root_ids(filtered["ids"])

@@ -4,7 +4,6 @@ Describing a batch in full takes as long as a training step of a small model doe
 """
 
 import struct
-from collections.abc import Callable
 from ctypes import c_char
 from itertools import repeat
 from typing import Any
@@ -20,11 +19,12 @@ from loaderlens.recorder.rows.own_masks import mask_candidates
 from loaderlens.recorder.watch import WATCHED_BATCHES
 from loaderlens.traces.batches import BatchRecord
 from loaderlens.traces.messages import Failure
-from loaderlens.traces.packed import packing_like, unpacked
+from loaderlens.traces.packed import Form, unpacked
 
 MAX_BYTES = 2**18
+MAX_UNHASHED_BYTES = 2**14
 RETRY_BATCHES = 64
-_ZEROS = repeat(0)
+PACKED_TYPES = {"bool", "uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64"}
 
 
 def _leaves(batch: Any) -> Any:
@@ -32,53 +32,61 @@ def _leaves(batch: Any) -> Any:
     return batch if kind in (list, tuple) else batch.values() if kind is dict else (batch,)
 
 
-class _Form:
-    """Batches whose tensors have the shapes and types of one that was described in full."""
+class _Packer:
+    """Packs batches whose tensors have the shapes and types of one that was described in full."""
 
     def __init__(self, batch: Any, model: BatchRecord, label: str | None, stream: bool) -> None:
-        self.model, self._stream, self._rows = model, stream, len(model.ids)
+        leaves, names = _leaves(batch), [field.name for field in model.layout.fields]
         self._kind, self._keys = type(batch), list(batch) if type(batch) is dict else None
-        self.nbytes = sum(leaf.nbytes + OBJECT_BYTES for leaf in _leaves(batch))
-        self._pack = packing_like(model).pack
-        self._fields = [
-            (
-                leaf.shape,
-                leaf.dtype,
-                (c_char * leaf.nbytes).from_address,
-                self._splitter(leaf.nbytes),
-                field.name == label,
-            )
-            for leaf, field in zip(_leaves(batch), model.layout.fields, strict=True)
+        self._worker, self._unknown_ids = model.worker, model.ids if stream else None
+        self._fields = [(leaf.shape, leaf.dtype, (c_char * leaf.nbytes).from_address) for leaf in leaves]
+        size, self.rows = sum(leaf.nbytes for leaf in leaves), len(model.ids)
+        self.nbytes = size + OBJECT_BYTES * len(leaves)
+        self._splitters = [
+            struct.Struct(f"{leaf.nbytes // self.rows}s" * self.rows).unpack for leaf in leaves
         ]
+        place = names.index(label) if label in names else None
+        self._form = Form(model.layout, place, hashed=size > MAX_UNHASHED_BYTES, kept=False)
+        self._hashed, self._numbers = self._form.hashed, self._form.numbers().pack
+        self.keep(bool(model.contents))
 
-    def _splitter(self, size: int) -> Callable[[Any], tuple[bytes, ...]]:
-        return struct.Struct(f"{size // self._rows}s" * self._rows).unpack
-
-    def values(self, batch: Any) -> bytes:
-        """For a batch that `pack` took."""
-        return b"".join([field[2](leaf.data_ptr()) for leaf, field in zip(_leaves(batch), self._fields)])
+    def keep(self, kept: bool) -> None:
+        form = self._form._replace(kept=kept)
+        self.keeps, self._prefix, self._sent = kept, form.prefix(), form.sent
 
     def pack(self, index: Any, batch: Any) -> bytes | None:
-        leaves = batch if self._kind is list else _leaves(batch)
-        if type(batch) is not self._kind or len(leaves) != len(self._fields):
+        kind, fields = self._kind, self._fields
+        if type(batch) is not kind or (kind is dict and self._keys != list(batch)):
             return None
-        if self._keys and self._keys != list(batch):
+        leaves = batch if kind is list else _leaves(batch)
+        if len(leaves) != len(fields):
             return None
-        labels: Any = ()
-        digests: Any = _ZEROS
-        for leaf, (shape, dtype, memory, split, is_label) in zip(leaves, self._fields):
+        values = []
+        for leaf, (shape, dtype, memory) in zip(leaves, fields):
             fits = type(leaf) is Tensor and leaf.shape == shape and leaf.dtype is dtype
             if not (fits and leaf.is_cpu and leaf.is_contiguous()):
                 return None
-            digests = map(xxh3_64_intdigest, split(memory(leaf.data_ptr())), digests)
-            if is_label:
-                labels = leaf.tolist() if len(shape) == 1 else leaf.flatten().tolist()
+            values.append(memory(leaf.data_ptr()))
+        digests: Any = ()
+        if self._hashed:
+            digests = repeat(0)
+            for split, field in zip(self._splitters, values):
+                digests = map(xxh3_64_intdigest, split(field), digests)
+            values = [values[place] for place in self._sent]
         try:
-            return self._pack(
-                self.model.worker, *(self.model.ids if self._stream else index), *digests, *labels
-            )
+            numbers = self._numbers(self._worker, *(self._unknown_ids or index), *digests)
         except (struct.error, TypeError):  # keys that are no integers, or not one for each row
             return None
+        return b"".join((self._prefix, numbers, *values))
+
+
+def _says_the_same(packed: bytes, record: BatchRecord) -> bool:
+    quick = unpacked([packed], 0)
+    columns = [
+        column if column is None else column.tolist() for column in (quick.ids, quick.labels, quick.digests)
+    ]
+    plain = not (record.extents or record.flags or record.notes)
+    return plain and columns == [record.ids, record.labels, record.digests]
 
 
 def _could_show_padding(fetch: Fetch) -> bool:
@@ -93,63 +101,66 @@ def _could_show_padding(fetch: Fetch) -> bool:
 class SteadyObserver(Observer):
     """Takes the quick way once that has given the very record that the full way gave."""
 
-    _form: _Form | None = None
+    _packer: _Packer | None = None
     _index: Any = None
     _samples: Any = None
     _until_trying = WATCHED_BATCHES + 1
 
     def fetching(self, fetcher: Any, index: Any) -> None:
         self._index = index
-        if self._form is None:
+        if self._packer is None:
             self.watch.follow(getattr(fetcher, "dataset_iter", None))
             self.before_fetch(index)
 
     def __call__(self, data: Any) -> Any:
-        if self._form is None:
+        if self._packer is None:
             return super().__call__(data)
         self._samples = data
         return self.collate_fn(data)
 
     def report(self, batch: Any) -> BatchRecord | bytes:
         """Whoever gathers the records unpacks them, away from the loader."""
-        if self._form and (packed := self._form.pack(self._index, batch)):
-            self._samples = None
-            kept = self._keeper.spend(self._form.nbytes, len(self._form.model.ids))
-            return packed + self._form.values(batch) if kept else packed
+        if packer := self._packer:
+            if packer.keeps and not self._keeper.spend(packer.nbytes, packer.rows):
+                packer.keep(False)
+            if packed := packer.pack(self._index, batch):
+                self._samples = None
+                return packed
         self._leave_the_quick_way()
         fetch, record = self._fetch, self.record(batch)
         self._until_trying = RETRY_BATCHES if record.extents else self._until_trying - 1
         if not self._until_trying:
             self._until_trying = RETRY_BATCHES
-            self._form = self._form_of(fetch, batch, record)
+            self._packer = self._packer_for(fetch, batch, record)
         return record
 
-    def _form_of(self, fetch: Fetch, batch: Any, record: BatchRecord) -> _Form | None:
+    def _packer_for(self, fetch: Fetch, batch: Any, record: BatchRecord) -> _Packer | None:
         leaves = _leaves(batch)
         stacked = self.collate_fn is default_collate and self._auto_collation and not fetch.copied
         if (
             not stacked
             or self.options.id
             or not all(type(leaf) is Tensor and leaf.layout is strided for leaf in leaves)
-            or not all(leaf.shape[:1] == (len(record.ids),) for leaf in leaves)
+            or not all(leaf.shape[:1] == (len(record.ids),) and leaf.nbytes for leaf in leaves)
+            or not all(field.dtype in PACKED_TYPES for field in record.layout.fields)
             or sum(leaf.nbytes for leaf in leaves) > MAX_BYTES
             or _could_show_padding(fetch)
         ):
             return None
-        form = _Form(batch, record, self._label, self._stream)
-        packed = form.pack(self._index, batch)
-        if packed and record.contents:
+        if record.contents:
             # Previews that are thinned out, converted or given words are not the batch's own bytes.
             sizes = [
                 kept["array"].nbytes if isinstance(kept, dict) else None for kept in record.contents.values()
             ]
             if not self.options.driven or sizes != [leaf.nbytes for leaf in leaves]:
                 return None
-        return form if packed and unpacked(packed, record) == record._replace(contents=None) else None
+        packer = _Packer(batch, record, self._label, self._stream)
+        packed = packer.pack(self._index, batch)
+        return packer if packed and _says_the_same(packed, record) else None
 
     def _leave_the_quick_way(self) -> None:
-        if self._form:
-            self._form = None
+        if self._packer:
+            self._packer = None
             self.before_fetch(self._index)
             if self._samples is not None:
                 self._see_samples(self._fetch, self._samples)

@@ -26,7 +26,10 @@ def state_digest(generator: Any) -> str:
         return xxh3_64_hexdigest(pickle.dumps(generator.bit_generator.state))
     if hasattr(generator, "getstate"):
         return f"{hash(generator.getstate()[1]) % 2**64:016x}"  # a tuple of integers hashes alike in every process
-    return xxh3_64_hexdigest(pickle.dumps(generator.get_state()))
+    state = generator.get_state()
+    if isinstance(state, tuple):  # a Mersenne Twister's, whose array is slow to pickle
+        state = state[1].tobytes(), state[2:]
+    return xxh3_64_hexdigest(pickle.dumps(state))
 
 
 GLOBAL_GENERATORS = {"random": random, "numpy.random": np.random, "torch": torch.default_generator}

@@ -1,13 +1,12 @@
 """Hears the script's processes, and appends what they say to the file as the run goes."""
 
-import io
 import itertools
 import os
 import pickle
 import secrets
 import threading
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable
 from multiprocessing import AuthenticationError
 from multiprocessing.connection import Connection, Listener
@@ -15,18 +14,19 @@ from typing import IO, Any
 
 from loaderlens.errors import LoaderLensError
 from loaderlens.recorder.options import PREVIEW_BUDGET
-from loaderlens.recording.events import Began, Ended, Fault, Heard, Stopping
+from loaderlens.recording.events import Began, Ended, Fault, Heard, Members, Stopping
 from loaderlens.recording.invitation import Invitation
-from loaderlens.recording.pocket import OthersPocket
-from loaderlens.traces.batches import Batches, BatchRecord
+from loaderlens.recording.ring import PICKLED, RingReader
+from loaderlens.traces.batches import Array, Batches, BatchRecord
 from loaderlens.traces.file.codec import encode
 from loaderlens.traces.file.frames import FrameWriter
+from loaderlens.traces.gatherer import Gatherer
 from loaderlens.traces.messages import Delivered, Failure, PassEnded
-from loaderlens.traces.packed import unpacked, worker_of
+from loaderlens.traces.packed import ids_of
 
 WRITE_SECONDS = 0.5, 30.0  # at first, and at most: a long run in small records would be slow to open
 MAX_WAITING_SAMPLES = 2**15
-DRAIN_SECONDS = 0.1  # on one connection, before the others get their turn
+LAST_DRAIN_SECONDS = 1.0
 PassKey = tuple[int, str, int]
 
 
@@ -47,9 +47,9 @@ class Collector:
         self._say, self._previews = say, bool(settings.get("previews"))
         self._frames: FrameWriter | None = FrameWriter(file)
         self._frames.write(encode(Began(settings), False))
-        self._waiting: dict[PassKey, list[BatchRecord]] = defaultdict(list)
-        self._pockets: dict[int, OthersPocket] = {}
-        self._models: dict[PassKey, dict[int, BatchRecord]] = defaultdict(dict)
+        self._waiting: dict[PassKey, Gatherer] = {}
+        self._members: dict[PassKey, Array] = {}
+        self._rings: dict[int, RingReader] = {}
         self._previewed: Counter[str] = Counter()
         self._samples = 0
         self._began = self._written_at = time.monotonic()
@@ -65,22 +65,32 @@ class Collector:
             except OSError:  # closed, as the run is over
                 return
 
-    def drain(self) -> bool:
-        """Takes in what has arrived. True if there was anything."""
-        heard = False
-        for process, connection in self.connections.copy().items():
-            deadline = time.monotonic() + DRAIN_SECONDS
-            try:
-                while time.monotonic() < deadline and connection.poll():
-                    heard = True
-                    self._contained(self._receive, process, connection.recv_bytes())
-            except (EOFError, OSError):
-                self._part_with(process)
+    def drain(self) -> int:
+        """Takes in what has arrived, and returns its size."""
+        size = sum(self._drain(*connected) for connected in self.connections.copy().items())
         now, (least, most) = time.monotonic(), WRITE_SECONDS
         pause = min(max((now - self._began) / 100, least), most)
         if self._samples > MAX_WAITING_SAMPLES or now > self._written_at + pause:
             self._write_waiting()
-        return heard
+        return size
+
+    def _drain(self, process: int, connection: Connection) -> int:
+        """A process sends the path of its ring, and after that its connection only tells when it ends."""
+        ring = self._rings.get(process)
+        # The system call that follows lets the bytes catch up with this total, on processors that reorder.
+        written = ring.written if ring else 0
+        try:
+            if connection.poll():
+                self._rings[process] = RingReader(os.fsdecode(connection.recv_bytes()))
+                return 1
+        except (EOFError, OSError):
+            self.connections.pop(process).close()
+            self._rings.pop(process, None)
+            written = ring.written if ring else 0
+        messages = ring.take(written) if ring else []
+        for message in messages:
+            self._contained(self._hear, process, *message)
+        return sum(len(data) for *_, data in messages)
 
     def _contained(self, step: Callable[..., None], process: int, *arguments: Any) -> None:
         try:
@@ -88,40 +98,28 @@ class Collector:
         except Exception as error:
             self._event(process, Fault(f"Part of the run could not be recorded: {error!r}"))
 
-    def _receive(self, process: int, data: bytes) -> None:
-        if pocket := self._pockets.get(process):
-            pocket.received += 1
-            self._hear_all(process, data)
-        else:
-            self._pockets[process] = OthersPocket(os.fsdecode(data))
-
-    def _part_with(self, process: int) -> None:
-        self.connections.pop(process).close()
-        if pocket := self._pockets.pop(process, None):
-            self._contained(self._hear_all, process, pocket.unsent())
-
-    def _hear_all(self, process: int, data: bytes) -> None:
-        stream = io.BytesIO(data)
-        while (start := stream.tell()) < len(data):
-            message = pickle.load(stream)  # from a process that knew the key
-            self._hear(process, message, stream.tell() - start)
-
-    def _hear(self, process: int, message: Any, size: int) -> None:
-        if type(message) is not tuple:
-            self._event(process, message)
-            return
-        loader, number, parts = message
-        models = self._models[process, loader, number]
-        if isinstance(parts, bytes):
-            record = unpacked(parts, models[worker_of(parts)])
-        else:
+    def _hear(self, process: int, loader_number: int, number: int, data: bytes) -> None:
+        record: BatchRecord | bytes = data
+        loader = str(loader_number)
+        if loader_number == PICKLED:
+            message = pickle.loads(data)  # from a process that knew the key
+            if isinstance(message, Members):
+                self._write_waiting()  # its pass gets a new gatherer, which knows them
+                self._members[process, message.loader, message.number] = message.members
+                return
+            if type(message) is not tuple:
+                self._event(process, message)
+                return
+            loader, number, parts = message
             record = BatchRecord(*parts)
-            self._previewed[loader] += size if record.contents else 0
+            self._previewed[loader] += len(data) if record.contents else 0
             if self._previewed[loader] > PREVIEW_BUDGET:
                 record = record._replace(contents=None)
-            models[record.worker] = record
-        self._waiting[process, loader, number].append(record)
-        self._samples += len(record.ids)
+        key = process, loader, number
+        if key not in self._waiting:
+            self._waiting[key] = Gatherer(0, self._members.get(key))
+        self._waiting[key].add(record)
+        self._samples += len(ids_of(record) if isinstance(record, bytes) else record.ids)
 
     def _event(self, process: int, event: Any) -> None:
         if isinstance(event, (Fault, Failure)):  # only the first of each, however many ranks meet it
@@ -133,18 +131,18 @@ class Collector:
         elif isinstance(event, Stopping):
             self.stopping[process] = event
         elif isinstance(event, PassEnded):
-            self._models.pop((process, event.loader, event.number), None)
+            self._members.pop((process, event.loader, event.number), None)
         self._write_waiting()
         self._write(Heard(process, event))
 
     def _write_waiting(self) -> None:
-        waiting, self._waiting = self._waiting, defaultdict(list)
+        waiting, self._waiting = self._waiting, {}
         self._samples, self._written_at = 0, time.monotonic()
-        for key, records in waiting.items():
-            self._contained(self._write_batches, *key, records)
+        for key, gatherer in waiting.items():
+            self._contained(self._write_batches, *key, gatherer)
 
-    def _write_batches(self, process: int, loader: str, number: int, records: list[BatchRecord]) -> None:
-        self._write(Heard(process, Delivered(loader, number, Batches.of_records(records, 0))))
+    def _write_batches(self, process: int, loader: str, number: int, gatherer: Gatherer) -> None:
+        self._write(Heard(process, Delivered(loader, number, Batches.join(gatherer.blocks()))))
 
     def _write(self, record: Heard | Ended) -> None:
         try:
@@ -158,11 +156,9 @@ class Collector:
 
     def finish(self, status: int) -> None:
         """A process that outlives the command is not waited for."""
-        deadline = time.monotonic() + 10 * DRAIN_SECONDS
+        deadline = time.monotonic() + LAST_DRAIN_SECONDS
         while self.drain() and time.monotonic() < deadline:
             pass
-        for process in self.connections.copy():
-            self._part_with(process)
         self._write_waiting()
         self._write(Ended(status))
 

@@ -9,9 +9,10 @@ from typing import Any
 
 from loaderlens.recording.collector import Collector
 from loaderlens.recording.command import Command
+from loaderlens.recording.ring import SIZE
 from loaderlens.traces.file.writing import draft_of, writing_to
 
-POLL_SECONDS = 0.02  # waking for every batch would cost the script more than sending it does
+POLL_SECONDS = 0.02
 CLEAN_UP_SECONDS = 120.0  # for the processes that reached --stop-after
 LINGER_SECONDS = 3.0  # then for the rest, such as a launcher
 
@@ -46,7 +47,7 @@ def _follow(command: Command, collector: Collector) -> int:
     deadline = math.inf
     while (status := command.poll()) is None:
         began = time.monotonic()
-        collector.drain()
+        busy = collector.drain() > SIZE // 2
         if collector.stopping:
             leaving = any(
                 one.exits and number in collector.connections for number, one in collector.stopping.items()
@@ -54,5 +55,5 @@ def _follow(command: Command, collector: Collector) -> int:
             deadline = min(deadline, began + (CLEAN_UP_SECONDS if leaving else LINGER_SECONDS))
             if began > deadline:
                 command.end()
-        time.sleep(max(began + POLL_SECONDS - time.monotonic(), 0))
+        time.sleep(0 if busy else max(began + POLL_SECONDS - time.monotonic(), 0))
     return status

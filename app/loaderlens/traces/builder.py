@@ -59,7 +59,7 @@ class TraceBuilder:
                 self.infos[message.name][rank] = _without_pretended_sizes(message)
             case PassStarted(loader, number, declared_batches):
                 self._passes[loader].setdefault(number, {})[rank] = _GrowingPass(
-                    Pass(rank, declared_batches), Gatherer(rank)
+                    Pass(rank, declared_batches), Gatherer(rank, self.infos[loader][rank].members)
                 )
             case PassEnded(loader, number, status, facts):
                 growing = self._passes[loader][number][rank]

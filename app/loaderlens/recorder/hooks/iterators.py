@@ -1,6 +1,6 @@
 """The side that the loop asks for batches."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from torch.utils.data import DataLoader, dataloader
@@ -50,42 +50,47 @@ def _opened(iterator: Any, envelope: Any) -> Any:
     return envelope.batch
 
 
-# Envelopes are opened as early as can be, since a subclass may go on to work on the batch.
-@unseen
-def _next_data(self: Any) -> Any:
-    return _opened(self, hooks.originals[dataloader._SingleProcessDataLoaderIter, "_next_data"](self))
+def _opening(original: Callable[..., Any]) -> Callable[..., Any]:
+    """Envelopes are opened as early as can be, since a subclass may go on to work on the batch."""
+
+    @unseen
+    def opening(self: Any, *arguments: Any) -> Any:
+        return _opened(self, original(self, *arguments))
+
+    return opening
 
 
-@unseen
-def _process_data(self: Any, data: Any, *args: Any) -> Any:
-    return _opened(
-        self, hooks.originals[dataloader._MultiProcessingDataLoaderIter, "_process_data"](self, data, *args)
-    )
-
-
-@unseen
-def _iterator_next(self: Any) -> Any:
-    listener: PassListener | None = getattr(self, "_lens_listener", None)
-    if listener:
-        listener.asked()
-    try:
-        batch = hooks.originals[dataloader._BaseDataLoaderIter, "__next__"](self)
-        return _opened(self, batch) if type(batch) is Envelope else batch
-    except BaseException as error:
+def _listened_to(original: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    @unseen
+    def next_batch(self: Any) -> Any:
+        listener: PassListener | None = getattr(self, "_lens_listener", None)
         if listener:
-            listener.exhausted() if isinstance(error, StopIteration) else listener.raised(error)
-            if not listener.options.driven:
-                drop_own_frames(error)
-        raise
+            listener.asked()
+        try:
+            batch = original(self)
+            return _opened(self, batch) if type(batch) is Envelope else batch
+        except BaseException as error:
+            if listener:
+                listener.exhausted() if isinstance(error, StopIteration) else listener.raised(error)
+                if not listener.options.driven:
+                    drop_own_frames(error)
+            raise
+
+    return next_batch
 
 
 def patches() -> dict[tuple[type, str], Any]:
+    base, single, multi = (
+        dataloader._BaseDataLoaderIter,
+        dataloader._SingleProcessDataLoaderIter,
+        dataloader._MultiProcessingDataLoaderIter,
+    )
     return {
-        (dataloader._BaseDataLoaderIter, "__init__"): _iterator_init,
-        (dataloader._BaseDataLoaderIter, "_reset"): _iterator_reset,
-        (dataloader._BaseDataLoaderIter, "__next__"): _iterator_next,
-        (dataloader._SingleProcessDataLoaderIter, "_next_data"): _next_data,
-        (dataloader._MultiProcessingDataLoaderIter, "_process_data"): _process_data,
+        (base, "__init__"): _iterator_init,
+        (base, "_reset"): _iterator_reset,
+        (base, "__next__"): _listened_to(base.__next__),
+        (single, "_next_data"): _opening(single._next_data),
+        (multi, "_process_data"): _opening(multi._process_data),
     }
 
 

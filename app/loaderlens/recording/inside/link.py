@@ -7,14 +7,14 @@ import threading
 from collections import deque
 from multiprocessing.connection import Client, Connection
 from pathlib import Path
-from time import monotonic
 from typing import Any
 
 from loaderlens.recording.events import Event, Fault, Process
 from loaderlens.recording.invitation import Invitation
-from loaderlens.recording.pocket import Pocket
+from loaderlens.recording.ring import FRAME, PICKLED, SIZE, RingWriter
 
-SEND_SECONDS = 0.02
+PIECE_BYTES = SIZE // 4
+WAIT_SECONDS = 0.001
 
 
 def _script() -> str:
@@ -26,48 +26,62 @@ class Link:
     def __init__(self, invitation: Invitation) -> None:
         self._invitation = invitation
         self._connection: Connection | None = None
-        self._pocket: Pocket | None = None
-        self._due = 0.0
+        self._ring: RingWriter | None = None
         self._lock = threading.RLock()
-        self._faulted = False
-        self.lost = False
+        self._faulted = self.lost = False
         self.later: deque[Event] = deque()
         """Events that go out before the next one. A finalizer may run in the middle of a send, so it adds here."""
 
     def introduce(self) -> None:
-        """By the launcher's variables, for a script that has joined no process group so far."""
+        """As each pass begins. A script that has joined no process group goes by the launcher's variables."""
         rank, size = os.environ.get("RANK", ""), os.environ.get("WORLD_SIZE", "")
         launched = rank.isdecimal() and size.isdecimal() and int(rank) < int(size)
         if self._connection is None:
             self.joined(*((int(rank), int(size)) if launched else (0, 1)))
+        elif not self.lost and self._connection.poll():
+            self._lose("it has ended")
 
     def joined(self, rank: int, world_size: int) -> None:
         self.send(Process(_script(), rank, world_size, os.environ.get("TORCHELASTIC_RUN_ID")))
 
-    def send(self, message: Any, at_once: bool = True) -> None:
-        if self.lost:
-            return
-        data = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
+    def send(self, message: Any) -> None:
+        self.send_bytes(pickle.dumps(message, pickle.HIGHEST_PROTOCOL), PICKLED, PICKLED)
+
+    def send_bytes(self, data: bytes, loader: int, number: int) -> None:
         with self._lock:
             while self.later:
-                data, at_once = pickle.dumps(self.later.pop()) + data, True
-            if at_once or monotonic() > self._due or not (self._pocket and self._pocket.put(data)):
-                self._send_now(data)
+                event = pickle.dumps(self.later.popleft())
+                self._write(FRAME.pack(len(event), PICKLED, PICKLED) + event)
+            data = FRAME.pack(len(data), loader, number) + data
+            if not (self._ring and self._ring.put(data)):
+                self._write(data)
 
-    def _send_now(self, data: bytes) -> None:
+    def _write(self, data: bytes) -> None:
+        """Connects if need be, and waits for room."""
+        start = 0
         try:
-            if self._connection is None or self._pocket is None:
-                self._connection = Client(self._invitation.address, authkey=self._invitation.key.encode())
-                self._pocket = Pocket()
-                self._connection.send_bytes(os.fsencode(self._pocket.path))
-            try:
-                self._connection.send_bytes(self._pocket.content + data)
-            finally:
-                self._pocket.empty()
-            self._due = monotonic() + SEND_SECONDS
+            while start < len(data) and not self.lost:
+                connection, ring = self._connected()
+                if ring.put(data[start : start + PIECE_BYTES]):
+                    start += PIECE_BYTES
+                elif connection.poll(WAIT_SECONDS):  # the collector says nothing, so this is its end
+                    self._lose("it has ended")
         except (OSError, EOFError) as error:
-            self.close()
-            print(f"loaderlens: the recorder is out of reach ({error}). The script goes on.", file=sys.stderr)
+            self._lose(error)
+        finally:
+            if 0 < start < len(data):  # interrupted, and nothing can follow half a message
+                self.close()
+
+    def _connected(self) -> tuple[Connection, RingWriter]:
+        if self._connection is None or self._ring is None:
+            self._connection = Client(self._invitation.address, authkey=self._invitation.key.encode())
+            self._ring = RingWriter()
+            self._connection.send_bytes(os.fsencode(self._ring.path))
+        return self._connection, self._ring
+
+    def _lose(self, cause: object) -> None:
+        self.close()
+        print(f"loaderlens: the recorder is out of reach ({cause}). The script goes on.", file=sys.stderr)
 
     def fault(self, message: str) -> None:
         if not self._faulted:
@@ -76,6 +90,6 @@ class Link:
             self.send(Fault(message))
 
     def close(self) -> None:
-        self.lost = True
+        self.lost, self._ring = True, None
         if self._connection:
             self._connection.close()

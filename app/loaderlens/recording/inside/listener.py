@@ -12,16 +12,15 @@ from loaderlens.recorder import hooks
 from loaderlens.recorder.describe import declared_batches, outline_loader, skipped_batches, with_evidence
 from loaderlens.recorder.failures import failure_of
 from loaderlens.recorder.session import PassRecorder
-from loaderlens.recording.events import PassFacts
+from loaderlens.recording.events import Members, PassFacts
 from loaderlens.recording.inside import frameworks
 from loaderlens.recording.inside.lengths import harmless_length
 from loaderlens.recording.inside.origins import length_told, origin_of
 from loaderlens.recording.inside.places import callers, place_of, role_hint, users_places
 from loaderlens.recording.inside.roster import token_of
 from loaderlens.recording.inside.session import Session
-from loaderlens.traces.batches import BatchRecord
+from loaderlens.traces.batches import Array, BatchRecord
 from loaderlens.traces.messages import PassEnded
-from loaderlens.traces.packed import unpacked, worker_of
 
 
 def _contained(method: Callable[..., None]) -> Callable[..., None]:
@@ -37,14 +36,14 @@ def _contained(method: Callable[..., None]) -> Callable[..., None]:
 
 class Listener:
     _recorder: PassRecorder | None = None
+    _members: Array | None = None  # until they are sent
 
     def __init__(self, session: Session, loader: DataLoader[Any]) -> None:
         self.session, self.options = session, session.options
         self._loader: DataLoader[Any] | None = loader
         self._restored = frameworks.restored_position(loader)
         self._stopper = session.stopper
-        self._unsent: dict[int, BatchRecord] = {}  # that record, if it was skipped in resuming
-        self._unreceived = self._ahead = 0
+        self._loader_number = self._unreceived = self._ahead = 0
         self._steps: int | None = None  # the optimizer's, when the pass began; None once it is known to train
 
     def asked(self) -> None:
@@ -65,7 +64,7 @@ class Listener:
         measure = partial(harmless_length, loader.dataset)
         info = outline_loader(loader, "", measure, token_of)
         known, new_data = session.roster.recognise(loader, origin, info)
-        info.name = known.name
+        info.name, self._loader_number, self._members = known.name, int(known.name), info.members
         session.link.introduce()
         if not known.passes:
             info.facts.update(
@@ -109,29 +108,25 @@ class Listener:
             self._note(trained=True)
 
     def delivered(self, record: BatchRecord | bytes) -> None:
-        """Runs on every step, so a batch goes as a plain tuple: naming classes is slow to pickle."""
+        """Runs on every step, so a batch goes as bytes or a plain tuple: naming classes is slow to pickle."""
         recorder = self._recorder
         if recorder is None:
-            if isinstance(record, BatchRecord):
-                self._unsent[record.worker] = record
             return
         try:
-            if isinstance(record, bytes) and self._unsent and worker_of(record) in self._unsent:
-                record = unpacked(record, self._unsent[worker_of(record)])
-            self._send(recorder, record)
+            record = recorder.counted(record)
+            if isinstance(record, bytes):
+                if self._members is not None:  # only now, since a peek would not repay sending them
+                    self.session.link.send(Members(recorder.info.name, recorder.number, self._members))
+                    self._members = None
+                self.session.link.send_bytes(record, self._loader_number, recorder.number)
+            else:
+                self.session.link.send((recorder.info.name, recorder.number, tuple(record)))
             if self._steps is not None:
                 self._notice_training()
         except Exception as error:
             self.session.fault(error)
         if self._stopper and recorder.count > self._unreceived:
             self._stopper.received(1)
-
-    def _send(self, recorder: PassRecorder, record: BatchRecord | bytes) -> None:
-        if isinstance(record, BatchRecord):
-            self._unsent.pop(record.worker, None)
-        counted = recorder.counted(record)
-        parts = counted if isinstance(counted, bytes) else tuple(counted)
-        self.session.link.send((recorder.info.name, recorder.number, parts), False)
 
     @_contained
     def exhausted(self) -> None:

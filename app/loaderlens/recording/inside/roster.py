@@ -12,7 +12,7 @@ import numpy as np
 from torch.utils.data import DataLoader
 from xxhash import xxh3_64_intdigest
 
-from loaderlens.recorder.describe import through_subsets
+from loaderlens.recorder.describe import under_subsets
 from loaderlens.recording.inside.origins import ByIdentity, Origin, clock
 from loaderlens.traces.messages import LoaderInfo
 
@@ -61,7 +61,7 @@ class Roster:
 
     def recognise(self, loader: DataLoader[Any], origin: Origin, info: LoaderInfo) -> tuple[Known, bool]:
         """The loader that this object is, and whether its data is another object than in the pass before."""
-        root, _ = through_subsets(loader.dataset)
+        root = under_subsets(loader.dataset)
         key = self, origin.chain[0], origin.hint, _make_up(info, root)
         hugging_faces = getattr(root, "__dict__", {}).get("_fingerprint")
         data = tuple((part.token, hugging_faces or part.fingerprint) for part in info.parts)

@@ -12,9 +12,9 @@ from loaderlens.loaders.side_passes import load_again
 from loaderlens.recorder import stalls
 from loaderlens.runner.job import Job
 from loaderlens.runner.protocol import Facts
-from loaderlens.traces.batches import Batches, BatchRecord
+from loaderlens.traces.batches import Array, Batches, BatchRecord
 from loaderlens.traces.messages import Delivered, Extras, LoaderInfo, Message
-from loaderlens.traces.packed import ids_of, worker_of
+from loaderlens.traces.packed import ids_of
 
 MAX_SAMPLES_FOR_EXTRAS = 5000
 MAX_EXTRAS = 64
@@ -26,23 +26,23 @@ def run(job: Job) -> None:
         configured = configure(job.built, job.settings)
     job.send(Facts(run_facts(configured)))
     unseen: dict[str, set[int]] = {}
-    rows: dict[int, int] = {}  # by worker: the size of its packed records
+    members: dict[str, Array | None] = {}
 
     def send(message: Message) -> None:
         if isinstance(message, Delivered):
             if ids := unseen.get(message.loader):
                 if isinstance(record := message.batches, BatchRecord):
-                    rows[record.worker] = len(record.ids)
                     ids.difference_update(record.ids)
                 elif isinstance(record, bytes):
-                    ids.difference_update(ids_of(record, rows[worker_of(record)]).tolist())
+                    keys, own = ids_of(record), members[message.loader]
+                    ids.difference_update((keys if own is None else own[keys]).tolist())
         elif isinstance(message, LoaderInfo) and not message.stream:
             size = message.dataset_size or 0
             if size <= MAX_SAMPLES_FOR_EXTRAS:
                 own = next(
                     ids for ids in (message.eligible, message.members, np.arange(size)) if ids is not None
                 )
-                unseen[message.name] = set(own.tolist())
+                unseen[message.name], members[message.name] = set(own.tolist()), message.members
         job.send(message)
 
     if drive(configured, send) and not (

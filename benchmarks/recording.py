@@ -9,7 +9,8 @@ from pathlib import Path
 
 from harness import LOADERLENS, Ratio, middle_pair
 
-ROWS, EPOCHS, REPEATS = 20_000, 4, 7
+ROWS, EPOCHS, REPEATS = 20_000, 4, 9
+SHORT_EPOCHS = 10  # of the run whose memory is held against one ten times as long
 SCRIPT = f"""
 import json, sys, time
 import psutil, torch
@@ -79,9 +80,9 @@ def measure() -> Iterator[Ratio]:
             )
             yield Ratio(work, *pair, "The plain script", goal, "ms")
 
-        short, long = train(EPOCHS, True), train(10 * EPOCHS, True)
+        short, long = train(SHORT_EPOCHS, True), train(10 * SHORT_EPOCHS, True)
         for process, name in (("script", "recorded script"), ("parent", "`record` command")):
-            work = f"Memory of the {name} after {10 * EPOCHS} epochs"
-            yield Ratio(work, long[process] / 1e6, short[process] / 1e6, f"After {EPOCHS}", 1.05, "MB")
-        per_sample = file.stat().st_size / (10 * EPOCHS * ROWS)
+            work = f"Memory of the {name} after {10 * SHORT_EPOCHS} epochs"
+            yield Ratio(work, long[process] / 1e6, short[process] / 1e6, f"After {SHORT_EPOCHS}", 1.05, "MB")
+        per_sample = file.stat().st_size / (10 * SHORT_EPOCHS * ROWS)
         yield Ratio("The .lens file, per delivered sample", per_sample, 32, "The limit", 1, "bytes")

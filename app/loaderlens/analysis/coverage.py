@@ -1,5 +1,6 @@
 """Did an epoch see every sample exactly once?"""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,21 +28,61 @@ class Coverage:
         return None if self.unique is None else self.delivered - self.unique
 
 
+def _known(ids: Array) -> Array:
+    return ids[ids != UNKNOWN] if len(ids) and ids.min() < 0 else ids
+
+
+def _is_sparse(ids: Array) -> bool:
+    return bool(ids.max(initial=0) > 8 * len(ids) + 2**20)
+
+
+def _counts(ids: Array, size: int) -> Array:
+    """np.bincount, but in bytes where no ID repeats: those of a large epoch still fit the processor's cache."""
+    seen = np.zeros(size, np.uint8)
+    seen[ids] = 1
+    return seen if np.count_nonzero(seen) == len(ids) else np.bincount(ids, minlength=size)
+
+
 def tally(ids: Array) -> tuple[Array, Array]:
     """The distinct known IDs in order, and how often each occurs."""
-    ids = ids[ids != UNKNOWN] if len(ids) and ids.min() < 0 else ids
-    if ids.max(initial=0) > 8 * len(ids) + 2**20:
+    ids = _known(ids)
+    if _is_sparse(ids):
         return np.unique(ids, return_counts=True)
-    counts = np.bincount(ids)
-    distinct = np.flatnonzero(counts)
-    return distinct, counts[distinct]
+    counts = _counts(ids, int(ids.max(initial=0)) + 1)
+    distinct = np.flatnonzero(counts > 0)
+    return distinct, counts[distinct].astype(np.int64, copy=False)
+
+
+def times_seen(loader: LoaderTrace, epochs: Sequence[Epoch]) -> tuple[Array | range, Array]:
+    """In order, every ID that is expected or was delivered; and how often these epochs delivered each."""
+    delivered, expected = [_known(epoch.batches.ids) for epoch in epochs], loader.expected
+    if (
+        isinstance(expected, range)
+        and lists_ids(loader)
+        and all(ids.max(initial=-1) < len(expected) for ids in delivered)
+    ):
+        counts = (_counts(ids, len(expected)) for ids in delivered)
+        return expected, sum(counts, np.zeros(len(expected), np.min_scalar_type(len(epochs))))
+    listed = expected_ids(loader)
+    ids, times = tally(np.concatenate(delivered if listed is None else [listed, *delivered]))
+    if listed is not None:
+        times[np.searchsorted(ids, listed)] -= 1
+    return ids, times
+
+
+def ids_where(ids: Array | range, chosen: Array) -> Array:
+    return np.flatnonzero(chosen) if isinstance(ids, range) else ids[chosen]
+
+
+def lists_ids(loader: LoaderTrace) -> bool:
+    """Whether the IDs of a full epoch are known. Not so for a dataset that declares an all but endless length."""
+    return loader.expected is not None and len(loader.expected) <= MAX_LISTED_IDS
 
 
 def expected_ids(loader: LoaderTrace) -> Array | None:
-    """None also for a dataset that declares an all but endless length."""
-    if isinstance(loader.expected, range):
-        return np.arange(len(loader.expected)) if len(loader.expected) <= MAX_LISTED_IDS else None
-    return loader.expected
+    if not lists_ids(loader):
+        return None
+    return np.arange(len(loader.expected)) if isinstance(loader.expected, range) else loader.expected
 
 
 @memoized
@@ -49,27 +90,30 @@ def coverage(loader: LoaderTrace, epoch: Epoch) -> Coverage:
     ids = epoch.batches.ids
     if loader.identity == "unknown" or (len(ids) and ids.min() == UNKNOWN):
         return Coverage(len(ids))
-    distinct, counts = tally(ids)
-    missing, missing_ids, expected = None, None, expected_ids(loader) if epoch.complete else None
-    if expected is not None:
-        missing_ids = expected[~np.isin(expected, distinct, assume_unique=True)]
+    listed, times = times_seen(loader, [epoch])
+    unique, missing, missing_ids = int(np.count_nonzero(times)), None, None
+    if epoch.complete and lists_ids(loader):
+        missing_ids = ids_where(listed, times == 0)
         missing = len(missing_ids)
-    elif epoch.complete and loader.identity == "index" and (loader.dataset_size or 0) >= len(distinct) > 0:
+    elif epoch.complete and loader.identity == "index" and (loader.dataset_size or 0) >= unique > 0:
         # Keys such as (index, crop size) can name one sample in many ways, so they say nothing of the rest.
         compound = any(str(key).startswith(("(", "[", "{")) for key in (loader.keys or ())[:1])
-        missing = None if compound else (loader.dataset_size or 0) - len(distinct)
-    return Coverage(len(ids), len(distinct), distinct[counts > 1], missing, missing_ids)
+        missing = None if compound else (loader.dataset_size or 0) - unique
+    return Coverage(len(ids), unique, ids_where(listed, times > 1), missing, missing_ids)
 
 
 @memoized
 def never_delivered(loader: LoaderTrace) -> Array | None:
     """The samples that are missing from every complete epoch, unless another epoch shows them."""
-    missing = [coverage(loader, epoch).missing_ids for epoch in loader.epochs if epoch.complete]
-    if not missing or missing[0] is None:
+    first = next((epoch for epoch in loader.epochs if epoch.complete), None)
+    never = coverage(loader, first).missing_ids if first else None
+    if never is None:
         return None
-    never = missing[0]
     for epoch in loader.epochs:
-        never = never[~np.isin(never, epoch.batches.ids)] if len(never) else never
+        if not len(never):
+            break
+        missing = coverage(loader, epoch).missing_ids
+        never = never[~np.isin(never, epoch.batches.ids) if missing is None else np.isin(never, missing)]
     return never
 
 

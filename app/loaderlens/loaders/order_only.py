@@ -1,5 +1,6 @@
 """Runs a loader's real sampler without loading a sample."""
 
+import struct
 from itertools import chain, islice
 from typing import Any
 
@@ -11,10 +12,10 @@ from loaderlens.recorder.hooks import IndexPasses
 from loaderlens.recorder.keys import keys_of_fetch, plain_keys
 from loaderlens.recorder.session import PassRecorder
 from loaderlens.recorder.watch import GLOBAL_GENERATORS, state_digest
-from loaderlens.traces.batches import Batches, value_column
+from loaderlens.traces.batches import Array, Batches, value_column
 from loaderlens.traces.messages import Delivered
 
-BATCHES_PER_MESSAGE = 4096
+BATCHES_PER_MESSAGE = 512
 CAVEAT = (
     "This order comes from a global generator that loading may also draw from. "
     "If the dataset or collate is random, a real run has another order here."
@@ -23,6 +24,14 @@ CAVEAT = (
 
 def _global_states() -> list[str]:
     return [state_digest(generator) for generator in GLOBAL_GENERATORS.values()]
+
+
+def _key_column(block: list[Any]) -> Array:
+    try:
+        # Of all ways from Python's integers to an array, this is the quickest that refuses other keys.
+        return np.frombuffer(bytearray().join([struct.pack(f"{len(keys)}q", *keys) for keys in block]), np.int64)
+    except (struct.error, TypeError):
+        return value_column(plain_keys(list(chain.from_iterable(block))))
 
 
 class OrderOnly:
@@ -60,7 +69,7 @@ class OrderOnly:
     def _send(self, loader: DataLoader[Any], recorder: PassRecorder, block: list[Any]) -> None:
         if loader.batch_sampler is None:
             block = [keys_of_fetch(index, False, loader.dataset)[0] for index in block]
-        ids = value_column(plain_keys(list(chain.from_iterable(block))))
+        ids = _key_column(block)
         if recorder.info.members is not None and ids.dtype.kind == "i":
             ids = recorder.info.members[ids]
         recorder.count += len(block)

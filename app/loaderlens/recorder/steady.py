@@ -35,7 +35,7 @@ def _leaves(batch: Any) -> Any:
 class _Packer:
     """Packs batches whose tensors have the shapes and types of one that was described in full."""
 
-    def __init__(self, batch: Any, model: BatchRecord, label: str | None, stream: bool) -> None:
+    def __init__(self, batch: Any, model: BatchRecord, label: str | None, stream: bool, driven: bool) -> None:
         leaves, names = _leaves(batch), [field.name for field in model.layout.fields]
         self._kind, self._keys = type(batch), list(batch) if type(batch) is dict else None
         self._worker, self._unknown_ids = model.worker, model.ids if stream else None
@@ -46,7 +46,8 @@ class _Packer:
             struct.Struct(f"{leaf.nbytes // self.rows}s" * self.rows).unpack for leaf in leaves
         ]
         place = names.index(label) if label in names else None
-        self._form = Form(model.layout, place, hashed=size > MAX_UNHASHED_BYTES, kept=False)
+        # Only a script's own loop gains from leaving the hashing to another process.
+        self._form = Form(model.layout, place, hashed=driven or size > MAX_UNHASHED_BYTES, kept=False)
         self._hashed, self._numbers = self._form.hashed, self._form.numbers().pack
         self.keep(bool(model.contents))
 
@@ -154,7 +155,7 @@ class SteadyObserver(Observer):
             ]
             if not self.options.driven or sizes != [leaf.nbytes for leaf in leaves]:
                 return None
-        packer = _Packer(batch, record, self._label, self._stream)
+        packer = _Packer(batch, record, self._label, self._stream, self.options.driven)
         packed = packer.pack(self._index, batch)
         return packer if packed and _says_the_same(packed, record) else None
 

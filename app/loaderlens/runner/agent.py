@@ -15,6 +15,7 @@ from typing import Any, NoReturn
 from loaderlens.runner import stamps
 from loaderlens.runner.lifeline import end_with_descendants, end_with_the_pool
 from loaderlens.runner.output import relay_output
+from loaderlens.runner.processes import run_in_batch_mode
 from loaderlens.runner.protocol import Build, Fork, Reap, Rehearse, Work
 
 
@@ -71,6 +72,7 @@ class _Agent:
 def main(connection: Connection, scratch: str, warm: bool) -> NoReturn:
     end_with_the_pool(scratch)
     relay_output()
+    run_in_batch_mode(True)
     multiprocessing.set_start_method(None, force=True)  # users' loaders get the platform's default
     gc.disable()  # importing torch makes no garbage, and looking for it takes a fifth of the time
 

@@ -62,3 +62,13 @@ def return_freed_memory() -> None:
     """glibc keeps freed blocks for later, and gathering a large run frees as much as it keeps."""
     if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
         trim(0)
+
+
+def run_in_batch_mode(on: bool) -> None:
+    """A process in this mode does not interrupt another as it wakes, and its children inherit the mode.
+
+    That spares a loader and its workers a switch for each message between them.
+    """
+    if sys.platform == "linux":
+        with suppress(OSError):
+            os.sched_setscheduler(0, os.SCHED_BATCH if on else os.SCHED_OTHER, os.sched_param(0))

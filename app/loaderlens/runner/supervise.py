@@ -17,7 +17,8 @@ from loaderlens.settings import DEFAULT_TIMEOUT
 from loaderlens.traces.messages import Failure, FailureKind
 
 POLL_SECONDS = 0.02
-GATHER_SECONDS = 0.0005  # waking this thread for every batch would slow the loader that sends them
+# Waking this thread for every batch would slow the loader that sends them. A longer run bears a longer pause.
+GATHER_SECONDS, GATHER_SHARE, MAX_GATHER_SECONDS = 0.0005, 0.01, 0.005
 MEMORY_CHECK_SECONDS = 0.2
 GRACE_SECONDS = 1.0  # for a stalled process to say where it is
 DEFAULT_MEMORY_SHARE = 0.75
@@ -49,7 +50,7 @@ def supervise(
             raise _crash(agent, rank) from None
     busy: dict[Any, int] = {agent.connection: rank for rank, agent in enumerate(agents)}
     finished = []
-    heard = memory_checked = time.monotonic()
+    began = heard = memory_checked = time.monotonic()
     asked_where = False
     while busy:
         ready = wait(list(busy), POLL_SECONDS)
@@ -72,7 +73,7 @@ def supervise(
                     run.add(rank, message)
             heard, asked_where = time.monotonic(), False
         if ready and busy:
-            time.sleep(GATHER_SECONDS)
+            time.sleep(min(max((heard - began) * GATHER_SHARE, GATHER_SECONDS), MAX_GATHER_SECONDS))
         now = time.monotonic()
         if run.stop_asked:
             raise Ended(_failure("stopped", "The run was stopped."))

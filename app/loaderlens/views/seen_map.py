@@ -1,11 +1,13 @@
 """A map of the whole dataset by how often each sample was seen."""
 
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
 
-from loaderlens.analysis.coverage import expected_ids, tally
+from loaderlens.analysis.coverage import lists_ids, tally, times_seen
 from loaderlens.analysis.memo import memoized
+from loaderlens.traces.batches import Array
 from loaderlens.traces.model import LoaderTrace
 from loaderlens.views.overview import stacked_paths
 from loaderlens.views.tiles import Tile
@@ -29,33 +31,27 @@ def seen_map(loader: LoaderTrace, numbers: range) -> SeenMap | None:
     epochs = [loader.epochs[number] for number in numbers]
     if loader.identity == "unknown" or not epochs:
         return None
-    seen, counts = tally(np.concatenate([epoch.batches.ids for epoch in epochs]))
-    expected = expected_ids(loader)
-    ids = seen if expected is None else tally(np.concatenate([expected, seen]))[0]
-    times = np.zeros(len(ids), np.int64)
-    times[np.searchsorted(ids, seen)] = counts
-    whole = all(epoch.complete for epoch in epochs) and expected is not None
-    states = {
-        "once": times == len(epochs),
-        "fewer": (times > 0) & (times < len(epochs)),
-        "repeat": times > len(epochs),
-        "dropped" if whole else "unreached": times == 0,
-    }
-    histogram = list(zip(*(part.tolist() for part in tally(times))))
-    state = np.select(list(states.values()), range(len(states)))
-    names = list(states)
+    ids, times = times_seen(loader, epochs)
+    whole = all(epoch.complete for epoch in epochs) and lists_ids(loader)
+    names = ["once", "fewer", "repeat", "dropped" if whole else "unreached"]
+
+    def states(times: Array) -> Array:
+        return np.select([times == len(epochs), times > len(epochs), times > 0], [0, 2, 1], 3)
+
+    per_column = max(-(-len(ids) // COLUMNS), 1)
+    columns = [tally(times[first : first + per_column]) for first in range(0, len(ids), per_column)]
+    samples: Counter[int] = Counter()
+    for values, counts in columns:
+        samples.update(dict(zip(values.tolist(), counts.tolist())))
+    histogram = sorted(samples.items())
     if len(ids) <= MAX_TILES:
-        rows = zip(loader.public_ids(ids), state.tolist(), times.tolist())
+        rows = zip(loader.public_ids(np.asarray(ids, np.int64)), states(times).tolist(), times.tolist())
         tiles = [
             Tile(str(key), f"{names[kind]}{' long' * (len(str(key)) > 3)}", f"seen {n}×")
             for key, kind, n in rows
         ]
         return SeenMap(tiles, [], 0, 1, histogram)
-    per_column = -(-len(ids) // COLUMNS)
-    column = np.arange(len(ids)) // per_column
-    counts = np.bincount(column * len(names) + state, minlength=(column[-1] + 1) * len(names)).reshape(
-        -1, len(names)
-    )
+    counts = np.array([np.bincount(states(values), counts, len(names)) for values, counts in columns])
     shares = np.where(counts > 0, np.maximum(counts / counts.sum(axis=1, keepdims=True), LEAST_SHARE), 0)
     paths = stacked_paths(shares)
     return SeenMap([], [(names[kind], path) for kind, path in paths], len(counts), per_column, histogram)

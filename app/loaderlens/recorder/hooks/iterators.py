@@ -50,14 +50,20 @@ def _opened(iterator: Any, envelope: Any) -> Any:
     return envelope.batch
 
 
-def _opening(original: Callable[..., Any]) -> Callable[..., Any]:
-    """Envelopes are opened as early as can be, since a subclass may go on to work on the batch."""
-
+# Envelopes are opened as early as can be, since a subclass may go on to work on the batch.
+def _opening(original: Callable[[Any], Any]) -> Callable[[Any], Any]:
     @unseen
-    def opening(self: Any, *arguments: Any) -> Any:
-        return _opened(self, original(self, *arguments))
+    def next_data(self: Any) -> Any:
+        return _opened(self, original(self))
 
-    return opening
+    return next_data
+
+
+@unseen
+def _process_data(self: Any, data: Any, *args: Any) -> Any:
+    return _opened(
+        self, hooks.originals[dataloader._MultiProcessingDataLoaderIter, "_process_data"](self, data, *args)
+    )
 
 
 def _listened_to(original: Callable[[Any], Any]) -> Callable[[Any], Any]:
@@ -90,7 +96,7 @@ def patches() -> dict[tuple[type, str], Any]:
         (base, "_reset"): _iterator_reset,
         (base, "__next__"): _listened_to(base.__next__),
         (single, "_next_data"): _opening(single._next_data),
-        (multi, "_process_data"): _opening(multi._process_data),
+        (multi, "_process_data"): _process_data,
     }
 
 

@@ -11,7 +11,7 @@ from loaderlens.loaders.configure import configure
 from loaderlens.recorder import hooks, stalls
 from loaderlens.recorder.fetch import leading_size
 from loaderlens.runner.job import Job
-from loaderlens.runner.processes import memory_of, tree
+from loaderlens.runner.processes import memory_of, run_in_batch_mode, tree
 from loaderlens.runner.protocol import Answer, Beat
 
 STEADY_SECONDS = 1.0
@@ -21,6 +21,7 @@ MEMORY_SECONDS = 0.25
 def run(job: Job, loader: str, repeat: int) -> None:
     """`repeat` only makes each repeat a run of its own."""
     hooks.uninstall()
+    run_in_batch_mode(False)  # as in the user's own job
     with stalls.interruptible:
         timing = _time(configure(job.built, job.settings).loaders[loader], job)
     if job.rank == 0:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import resource
 import signal
 import subprocess
@@ -186,3 +187,18 @@ def test_a_module_is_recorded_without_importing_the_web_stack(tmp_path):
     done = loaderlens("record", "-o", "a.lens", "--", sys.executable, "-m", "job", cwd=tmp_path)
     trace = load(tmp_path / "a.lens")
     assert (done.returncode, trace.source, len(trace.loaders[0].epochs[0].batches)) == (0, "job", 3)
+
+
+def test_workers_that_cannot_be_started_are_a_finding_and_the_traceback_is_the_scripts_own(tmp_path):
+    code = """
+    if __name__ == "__main__":
+        list(DataLoader(rows(8), 4, num_workers=1, collate_fn=lambda x: x, multiprocessing_context="spawn"))
+    """
+    run = record(tmp_path, code, status=1)
+    assert run.alarms() == {"pickle-error"}
+    plain = subprocess.run([sys.executable, run.script.name], cwd=tmp_path, capture_output=True, text=True)
+    frames = [
+        re.findall(r'File ".*", line \d+', done.stderr.partition("loaderlens:")[0])
+        for done in (plain, run.done)
+    ]
+    assert frames[0] == frames[1] != []

@@ -7,7 +7,9 @@ import sys
 import pytest
 
 from loaderlens.analysis.coverage import coverage
+from loaderlens.cli.serve import _with_nodes_joined
 from loaderlens.errors import SourceError
+from loaderlens.sources.source import Source
 from loaderlens.traces.file import load
 from support.commands import LOADERLENS, loaderlens
 from support.recording import free_port, printed, record, recorded_labels, torchrun, write_script
@@ -89,6 +91,12 @@ def test_the_files_of_two_nodes_open_as_one_run(tmp_path):
     assert recorded_labels(train) == printed(output)["train"]
     assert [coverage(train, epoch).missing for epoch in train.epochs] == [None, 0, 0]
     assert json.loads(loaderlens("check", folder, "--json").stdout)["missing_ranks"] == []
+    assert json.loads(loaderlens("check", *files, "--json").stdout)["missing_ranks"] == []
+    ((_, served),) = _with_nodes_joined({str(file): Source.at(file) for file in files})
+    assert served.world_size == 2 and served.facts["missing_ranks"] == []
+    assert len(_with_nodes_joined({name: Source.at(files[0]) for name in ("before", "after")})) == 2
+    refused = loaderlens("check", files[0], script)
+    assert refused.returncode == 2 and "train.py is no .lens file" in refused.stderr
 
     alone = loaderlens("check", files[1], "--json")
     document = json.loads(alone.stdout)

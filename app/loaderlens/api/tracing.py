@@ -52,7 +52,7 @@ def trace(source: Any, /, *, name: str | None = None, **settings: Any) -> Trace:
         return result
     named = Source.parse(os.fspath(source))
     if named.kind == "saved":
-        return open_saved(named.path, asked)
+        return open_saved(named, asked)
     build_options(named, asked)
     with left_as_found(None), ExitStack() as imported:
         imported.callback(setattr, sys, "argv", sys.argv)

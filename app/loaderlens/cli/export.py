@@ -20,8 +20,9 @@ OWN_FILES = {
 
 
 def export(
-    source: Annotated[
-        str, typer.Argument(metavar="SOURCE", help="As for trace; or lesson:NAME, or a lesson's FILE.toml.")
+    sources: Annotated[
+        list[str],
+        typer.Argument(metavar="SOURCE", help="As for trace; or lesson:NAME, or a lesson's FILE.toml."),
     ],
     output: Annotated[Path, typer.Option("--output", "-o", help="PAGE.html, GRID.svg or TABLE.csv.")],
     settings: Settings,
@@ -43,9 +44,9 @@ def export(
                     f"{output} exists, and is not an export. Choose another name, or add --force."
                 )
         content = (
-            _lesson(source, settings, kind)
-            if names_lesson(source)
-            else _run(source, settings, kind, previews)
+            _lesson(sources[0], settings, kind)
+            if len(sources) == 1 and names_lesson(sources[0])
+            else _run(sources, settings, kind, previews)
         )
         output.write_bytes(content)
     except OSError as error:
@@ -53,15 +54,15 @@ def export(
     print(f"Wrote {output} ({len(content) / 1000:,.0f} kB).", file=sys.stderr)
 
 
-def _run(source: str, settings: Settings, kind: str, previews: bool | None) -> bytes:
-    trace = trace_of(source, settings)
+def _run(sources: list[str], settings: Settings, kind: str, previews: bool | None) -> bytes:
+    trace = trace_of(sources, settings)
     from loaderlens.export.html import run_html
     from loaderlens.export.svg import grid_svg
     from loaderlens.export.table import table_csv
     from loaderlens.views.scene import Scene
 
     if kind == ".html":
-        return run_html(trace, source.startswith("demo:") if previews is None else previews)
+        return run_html(trace, sources[0].startswith("demo:") if previews is None else previews)
     return table_csv(trace) if kind == ".csv" else grid_svg(Scene("batches", {}, trace))
 
 

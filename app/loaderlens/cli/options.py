@@ -10,10 +10,10 @@ import typer
 from loaderlens.settings import Settings
 
 SourceArgument = Annotated[
-    str,
+    list[str],
     typer.Argument(
         metavar="SOURCE",
-        help="demo:NAME, FILE.py or FILE.py:NAME, a data file or folder, or a saved RUN.lens.",
+        help="demo:NAME, FILE.py or FILE.py:NAME, a data file or folder, or a saved RUN.lens (one for each node).",
     ),
 ]
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]

@@ -12,12 +12,12 @@ if TYPE_CHECKING:
     from loaderlens.traces.model import Trace
 
 
-def trace_of(text: str, settings: Settings) -> "Trace":
-    source = Source.parse(text)
+def trace_of(texts: list[str], settings: Settings) -> "Trace":
+    source = Source.of_nodes(texts)
     if source.kind == "saved":
         from loaderlens.traces.file.as_source import open_saved
 
-        saved = open_saved(source.path, settings)
+        saved = open_saved(source, settings)
         print_caveats(saved)
         return saved
 

@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from loaderlens.errors import NotOneRun
 from loaderlens.lessons import names_lesson
 from loaderlens.sources.source import Source
 
 if TYPE_CHECKING:
+    from loaderlens.traces.model import Trace
     from loaderlens.web.server import Server
 
 
@@ -33,7 +35,9 @@ def serve(
 
     lessons = [text for text in sources or () if names_lesson(text)]
     data = [text for text in sources or () if text not in lessons]
-    (text, first), *others = [(text, Source.parse(text)) for text in data or ["demo:classes"]]
+    (text, first), *others = _with_nodes_joined(
+        {text: Source.parse(text) for text in data or ["demo:classes"]}
+    )
     for name in ("SIGTERM", "SIGHUP"):
         if hasattr(signal, name):
             signal.signal(getattr(signal, name), signal.default_int_handler)
@@ -47,6 +51,18 @@ def serve(
         if browser:
             threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
         server.wait()
+
+
+def _with_nodes_joined(sources: dict[str, Source]) -> list[tuple[str, "Source | Trace"]]:
+    """Recordings that are the nodes of one run open as that run; any others open side by side."""
+    saved = {text: source.path for text, source in sources.items() if source.kind == "saved"}
+    if len(saved) > 1:
+        from loaderlens.traces.file import load
+
+        with suppress(NotOneRun):
+            rest = [(text, source) for text, source in sources.items() if text not in saved]
+            return [(next(iter(saved)), load(*saved.values())), *rest]
+    return list(sources.items())
 
 
 def _open_lessons(server: "Server", files: list[str]) -> str:

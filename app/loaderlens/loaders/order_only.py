@@ -29,7 +29,9 @@ def _global_states() -> list[str]:
 def _key_column(block: list[Any]) -> Array:
     try:
         # Of all ways from Python's integers to an array, this is the quickest that refuses other keys.
-        return np.frombuffer(bytearray().join([struct.pack(f"{len(keys)}q", *keys) for keys in block]), np.int64)
+        return np.frombuffer(
+            bytearray().join([struct.pack(f"{len(keys)}q", *keys) for keys in block]), np.int64
+        )
     except (struct.error, TypeError):
         return value_column(plain_keys(list(chain.from_iterable(block))))
 

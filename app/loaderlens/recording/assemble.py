@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from loaderlens.errors import SourceError
+from loaderlens.errors import NotOneRun
 from loaderlens.recording.node import HeardProcess, Node
 from loaderlens.recording.passes import Received, received
 from loaderlens.traces.builder import TraceBuilder
@@ -59,7 +59,7 @@ def _refuse_strangers(nodes: list[Node]) -> None:
                 if len(jobs) == 1:
                     continue
             if other is not node:
-                raise SourceError(
+                raise NotOneRun(
                     f"{other.name} and {node.name} {why}, so they are not nodes of one run. Open one at a time."
                 )
 

@@ -1,6 +1,7 @@
 """What SOURCE names. Parsing it runs none of the user's code."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -13,6 +14,18 @@ class Source:
     kind: Literal["demo", "python", "data", "saved"]
     path: Path
     name: str | None = None  # in a Python file
+    other_nodes: tuple[Path, ...] = ()  # more recordings of the same run
+
+    @classmethod
+    def of_nodes(cls, texts: Sequence[str]) -> "Source":
+        """One source of any kind, or the recordings of one run's nodes."""
+        first, *others = sources = list(map(cls.parse, texts))
+        if others and (odd := next((one for one in sources if one.kind != "saved"), None)):
+            raise SourceError(
+                f"{len(sources)} sources were given, and {odd.title} is no .lens file. "
+                "Give one source, or the recordings of one run's nodes. Put a path with spaces in quotes."
+            )
+        return replace(first, other_nodes=tuple(one.path for one in others))
 
     @classmethod
     def parse(cls, text: str) -> "Source":

@@ -33,6 +33,22 @@ def _iterator_init(self: Any, loader: DataLoader[Any]) -> None:
         self._collate_fn = Tap(self._collate_fn, self._lens_listener.options)
 
 
+@unseen
+def _start_workers(self: Any, loader: DataLoader[Any]) -> None:
+    try:
+        hooks.originals[dataloader._MultiProcessingDataLoaderIter, "__init__"](self, loader)
+    except Exception as error:  # such as a collate that cannot be pickled
+        _tell(getattr(self, "_lens_listener", None), error)
+        raise
+
+
+def _tell(listener: PassListener | None, error: BaseException) -> None:
+    if listener:
+        listener.exhausted() if isinstance(error, StopIteration) else listener.raised(error)
+        if not listener.options.driven:
+            drop_own_frames(error)
+
+
 def _iterator_reset(self: Any, loader: DataLoader[Any], first_iter: bool = False) -> None:
     hooks.originals[dataloader._BaseDataLoaderIter, "_reset"](self, loader, first_iter)
     if not first_iter and isinstance(self._collate_fn, Tap):  # persistent workers begin another pass
@@ -76,10 +92,7 @@ def _listened_to(original: Callable[[Any], Any]) -> Callable[[Any], Any]:
             batch = original(self)
             return _opened(self, batch) if type(batch) is Envelope else batch
         except BaseException as error:
-            if listener:
-                listener.exhausted() if isinstance(error, StopIteration) else listener.raised(error)
-                if not listener.options.driven:
-                    drop_own_frames(error)
+            _tell(listener, error)
             raise
 
     return next_batch
@@ -96,6 +109,7 @@ def patches() -> dict[tuple[type, str], Any]:
         (base, "_reset"): _iterator_reset,
         (base, "__next__"): _listened_to(base.__next__),
         (single, "_next_data"): _opening(single._next_data),
+        (multi, "__init__"): _start_workers,
         (multi, "_process_data"): _process_data,
     }
 

@@ -140,6 +140,8 @@ class Listener:
     def raised(self, error: BaseException) -> None:
         """The pass stays open, as the script may catch the error and go on."""
         failure = hooks.take_failure()
+        if self._loader is not None:  # its workers could not be started
+            self._begin()
         if self._recorder and isinstance(error, Exception):
             self._recorder.report(failure or failure_of(error))
 

@@ -1,9 +1,8 @@
 """A .lens file as the SOURCE of a command or a page."""
 
-from pathlib import Path
-
 from loaderlens.errors import SettingError
 from loaderlens.settings import Settings
+from loaderlens.sources.source import Source
 from loaderlens.traces.file.reading import load
 from loaderlens.traces.model import Trace
 from loaderlens.traces.role import assign_role
@@ -12,7 +11,8 @@ READING_SETTINGS = ("role", "pad_field")
 """The settings that change how a run is read, not what happened in it."""
 
 
-def open_saved(path: Path, settings: Settings) -> Trace:
+def open_saved(source: Source, settings: Settings) -> Trace:
+    path = source.path
     for name in settings.given():
         if name not in READING_SETTINGS:
             raise SettingError(
@@ -20,7 +20,7 @@ def open_saved(path: Path, settings: Settings) -> Trace:
                 f"{path.name} holds a run that is over, so only {' and '.join(READING_SETTINGS)} apply to it. "
                 "Run or record the loader again with the change.",
             )
-    trace = load(path)
+    trace = load(path, *source.other_nodes)
     trace.settings = {**trace.settings, **settings.given()}
     padded = {name for one in trace.loaders for epoch in one.epochs for name in epoch.batches.extents}
     if settings.pad_field and settings.pad_field not in padded:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from loaderlens.errors import SourceError
+from loaderlens.errors import NotOneRun, SourceError
 from loaderlens.recording.assemble import assemble
 from loaderlens.recording.events import Began
 from loaderlens.recording.node import Node
@@ -40,7 +40,7 @@ def load(path: str | os.PathLike[str], *more_paths: str | os.PathLike[str]) -> T
         elif len(files) == 1:
             return content
         else:
-            raise SourceError(f"{file.name} is a whole run, not one node's recording. Open it by itself.")
+            raise NotOneRun(f"{file.name} is a whole run, not one node's recording. Open it by itself.")
     with _reading(", ".join(file.name for file in files)):
         return assemble(nodes)
 

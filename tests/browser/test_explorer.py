@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from axe_playwright_python.sync_playwright import Axe
@@ -125,6 +126,16 @@ def test_a_slow_run_shows_its_order_at_once_and_can_be_stopped(page, opened, use
     page.get_by_role("button", name="Stop").click()
     assert grid(page) == [[0, 1, 2, 3], [4, 5, 6, 7]]
     expect(page.locator(".notice")).to_contain_text("stopped")
+
+
+def test_the_orders_of_a_slow_run_are_compared_before_it_has_loaded(page, opened, user_file):
+    page.goto(f"/compare?source={opened(user_file(SLOW))}&shuffle=true&seed=3&batch_size=4&vs_seed=4")
+    first, second = (np.concatenate(plain(42, 4, seed)) for seed in (3, 4))
+    expect(page.locator("h1")).to_contain_text(
+        f"{(first != second).sum()} of 42 samples land", timeout=30_000
+    )
+    expect(page.locator(".caveat")).to_contain_text("Still loading")
+    expect(page.locator("#set-order_only")).not_to_be_checked()
 
 
 @pytest.mark.parametrize("ending", ["newer change", "closed tab"])

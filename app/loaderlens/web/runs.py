@@ -3,8 +3,9 @@
 import threading
 import time
 from collections import OrderedDict
+from collections.abc import Hashable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from loaderlens.errors import LoaderLensError, SettingError
@@ -16,6 +17,7 @@ from loaderlens.traces.model import Trace
 from loaderlens.web.library import Library
 
 MAX_TABS = 256
+ORDER_SECONDS = 0.1
 PASSING_FAILURES = ("stopped", "timeout", "crash", "memory")
 
 
@@ -74,8 +76,10 @@ class RequestRuns:
         self._pool, self._library, self._tab = pool, library, tab
         self._deadline = time.monotonic() + patience
         self._retry, self._again, self._turn = retry, again, tab.turn
+        self._started: set[Hashable] = set()
         self.shown_first = True  # the page has been shown once, so its later parts may be waited for
         self.unfinished: Run | None = None
+        self.order_will_do = False  # for a run that is under way, `trace` may give the sampler's order
 
     def can_run(self, source: str) -> bool:
         return not isinstance(self._library.find(source), Trace)
@@ -88,7 +92,10 @@ class RequestRuns:
         assert not isinstance(source, Trace)
         if tab.turn != self._turn:
             raise Overtaken
-        run = self._pool.start(source, settings, tab.name, again=self._again, task=task, **arguments)
+        wanted = key, settings, task, repr(arguments)
+        again = self._again and wanted not in self._started  # a page may ask for one run twice
+        self._started.add(wanted)
+        run = self._pool.start(source, settings, tab.name, again=again, task=task, **arguments)
         if (
             self._retry
             and run.done
@@ -114,7 +121,9 @@ class RequestRuns:
     def trace(self, source: str, settings: Settings) -> Trace:
         saved = self._library.find(source)
         if not isinstance(saved, Trace):
-            return self._finished(self._start(source, settings, "trace")).result()
+            run = self._start(source, settings, "trace")
+            order = self._order_of(source, run) if self.order_will_do and not run.done else None
+            return order or self._finished(run).result()
         for name in settings.given():
             raise SettingError(name, "a recording shows what happened, so its settings cannot be changed.")
         return saved
@@ -136,11 +145,17 @@ class RequestRuns:
         """What a run under way has delivered, with the order of the rest where the sampler can tell it."""
         if not run.has_loaders or run.work.task != "trace":
             return None
-        loaded = run.trace_so_far()
+        loaded, order = run.trace_so_far(), self._order_of(source, run)
+        return with_order_ahead(loaded, order) if order else loaded
+
+    def _order_of(self, source: str, run: Run) -> Trace | None:
+        """From the sampler alone, if it can tell the order and has done so."""
         if run.has_streams or run.settings.order_only or run.settings.ranks:
-            return loaded
+            return None
         order = self._start(source, run.settings.replace(order_only=True), "trace")
-        try:
-            return with_order_ahead(loaded, order.result()) if order.wait(0.1) else loaded
-        except LoaderLensError:
-            return loaded
+        with suppress(LoaderLensError):
+            if order.wait(ORDER_SECONDS) and not (trace := order.result()).failure:
+                # The controls are to show what was asked for.
+                settings = {**trace.facts["settings"], "order_only": None}
+                return replace(trace, facts={**trace.facts, "settings": settings})
+        return None

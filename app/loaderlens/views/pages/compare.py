@@ -17,6 +17,10 @@ from loaderlens.views.summary import summarise
 from loaderlens.views.tiles import Painter
 from loaderlens.views.words import count, failure_sentence, listed
 
+SHOWS_ORDER_AHEAD = True
+LOADING = (
+    "Still loading. These are the samplers' orders, which a collate that sorts or filters may yet change."
+)
 PLOT = 400
 PLACES = ("seed", "epoch", "rank")
 
@@ -104,12 +108,20 @@ def _scatter(scene: Scene, sides: tuple[Side, Side], found: Difference) -> dict[
     }
 
 
+def _caveats(scenes: tuple[Scene, Scene], names: list[str]) -> list[str]:
+    partial = [
+        f"The epoch of {name} is partial." for one, name in zip(scenes, names) if not one.epoch.complete
+    ]
+    doubts = [one.facts["caveat"] for scene in scenes for one in scene.epoch.passes if "caveat" in one.facts]
+    return [LOADING] * scenes[0].loading + partial + list(dict.fromkeys(doubts))
+
+
 def _outcome(scene: Scene, name: str) -> dict[str, Any]:
-    failure = scene.trace.failure
+    failure, found = scene.trace.failure, () if scene.loading else findings(scene.trace)
     return {
         "name": name,
         "headline": summarise(scene.loader, scene.epoch).headline,
-        "alarms": list(dict.fromkeys(one.code for one in findings(scene.trace) if one.severity != "note")),
+        "alarms": list(dict.fromkeys(one.code for one in found if one.severity != "note")),
         "failure": failure_sentence(scene.trace, failure) if failure else "",
         "href": scene.link("batches"),
     }
@@ -163,9 +175,7 @@ def view(scene: Scene) -> dict[str, Any]:
         "names": names,
         "modes": _modes(scene, changed),
         "outcomes": list(map(_outcome, scenes, names)),
-        "caveats": [
-            f"The epoch of {name} is partial." for one, name in zip(scenes, names) if not one.epoch.complete
-        ],
+        "caveats": _caveats(scenes, names),
         "scene": scene,
         "painter": painter,
         "panel": sample_panel(scene),

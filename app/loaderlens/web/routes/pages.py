@@ -1,6 +1,8 @@
 """The pages that show a run."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from fastapi import APIRouter, Request
@@ -10,7 +12,7 @@ from loaderlens.errors import SourceError
 from loaderlens.runner.run import Run
 from loaderlens.views.render import PAGES, page_module, render_page
 from loaderlens.views.scene import Scene, page_url, settings_in
-from loaderlens.web.runs import RequestRuns
+from loaderlens.web.runs import Pending, RequestRuns
 from loaderlens.web.serving import serve_page
 from loaderlens.web.state import AppState
 
@@ -32,13 +34,20 @@ def _route(page: str) -> Callable[..., Awaitable[Response]]:
             return render_page(scene_of(page, query, runs), sources=runs.sources())
 
         def draw_so_far(runs: RequestRuns, run: Run, progress: dict[str, Any]) -> str | None:
-            wanted = getattr(page_module(page), "SHOWS_RUNS_UNDER_WAY", False)
-            trace = runs.so_far(query["source"], run) if wanted else None
-            if trace is None:
-                return None
-            return render_page(
-                Scene(page, query, trace, runs, loading=True), sources=runs.sources(), progress=progress
-            )
+            module, scene = page_module(page), None
+            if getattr(module, "SHOWS_RUNS_UNDER_WAY", False) and (
+                trace := runs.so_far(query["source"], run)
+            ):
+                scene = Scene(page, query, trace, runs)
+            with suppress(Pending):
+                if getattr(module, "SHOWS_ORDER_AHEAD", False) and run.has_loaders:
+                    runs.order_will_do = True
+                    scene = scene_of(page, query, runs)
+                if scene:
+                    return render_page(
+                        replace(scene, loading=True), sources=runs.sources(), progress=progress
+                    )
+            return None
 
         return await serve_page(request, state, query, draw, draw_so_far)
 

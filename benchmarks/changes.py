@@ -1,9 +1,7 @@
 """A change to settings not seen before, against running the equivalent script again."""
 
 import html
-import itertools
 import re
-import shutil
 import statistics
 import sys
 import tempfile
@@ -11,26 +9,26 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from playwright.sync_api import sync_playwright
-
 import workloads
-from harness import App, Ratio, cold_import_torch, median_seconds, process, running_app, seconds
+from harness import (
+    App,
+    Ratio,
+    browser_on,
+    cold_import_torch,
+    median_seconds,
+    process,
+    running_app,
+    seconds,
+    unseen_seeds,
+    until_painted,
+)
 
 CHANGES = 15
 PAUSE_SECONDS = 0.15  # a hand needs at least this long between two changes
-_unseen = itertools.count(1000)
-
-TIMED_CHANGE = """seed => new Promise(done => {
-    const began = performance.now(), field = document.getElementById("set-seed");
-    const painted = () => requestAnimationFrame(() => setTimeout(() => done(performance.now() - began)));
-    document.addEventListener("page:shown", painted, { once: true });
-    field.value = seed;
-    field.dispatchEvent(new Event("input", { bubbles: true }));
-})"""
 
 
 def _median_change(change: Callable[[int], float]) -> float:
-    return statistics.median(time.sleep(PAUSE_SECONDS) or change(next(_unseen)) for _ in range(CHANGES))
+    return statistics.median(time.sleep(PAUSE_SECONDS) or change(next(unseen_seeds)) for _ in range(CHANGES))
 
 
 def _over_http(app: App, url: str) -> float:
@@ -63,9 +61,7 @@ def measure() -> Iterator[Ratio]:
     )
     with tempfile.TemporaryDirectory() as name:
         own = workloads.rows(Path(name), 500, 0)
-        with running_app(own) as app, sync_playwright() as playwright:
-            page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-            page.goto(app.url)
+        with running_app(own) as app, browser_on(app) as page:
             for work, query, goal in (
                 ("500-sample demo", "source=demo:classes&size=500", 1 / 50),
                 ("500-sample demo, 2 workers", "source=demo:classes&size=500&num_workers=2", 1 / 12),
@@ -78,7 +74,7 @@ def measure() -> Iterator[Ratio]:
                 )
                 yield Ratio(f"HTTP, page: {work}", _over_http(app, f"/?{query}"), script, "its script", goal)
                 page.goto(f"{app.client.base_url}/?{query}")
-                painted = _median_change(lambda seed: page.evaluate(TIMED_CHANGE, seed) / 1000)
+                painted = _median_change(lambda seed: until_painted(page, seed=seed))
                 yield Ratio(f"Browser, until painted: {work}", painted, script, "its script", goal)
             ranks = _over_http(app, "/api/trace?source=demo:classes&size=500&ranks=8")
             yield Ratio(

@@ -1,5 +1,7 @@
 """What the benchmarks share. A benchmark is a module whose `measure()` yields Ratios."""
 
+import itertools
+import shutil
 import statistics
 import subprocess
 import sys
@@ -10,8 +12,10 @@ from functools import cache
 from typing import NamedTuple
 
 import httpx
+from playwright.sync_api import Page, sync_playwright
 
 LOADERLENS = [sys.executable, "-m", "loaderlens"]
+unseen_seeds = itertools.count(1000)
 
 
 class Ratio(NamedTuple):
@@ -21,6 +25,7 @@ class Ratio(NamedTuple):
     against: str
     most: float | None = None  # the goal, as the largest value / baseline
     unit: str = "s"
+    column: str = ""  # in a part that compares interfaces
 
 
 def seconds(action: Callable[[], object]) -> float:
@@ -82,3 +87,25 @@ def running_app(*sources: object, warm: bool = True) -> Iterator[App]:
                 yield App(client, url, server.pid)
         finally:
             server.terminate()
+
+
+@contextmanager
+def browser_on(app: App) -> Iterator[Page]:
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        page.goto(app.url)
+        yield page
+
+
+PAINTED = """async values => {
+    const { change } = await import("/static/js/navigate.js");
+    const began = performance.now();
+    await change(values);
+    await new Promise(done => requestAnimationFrame(() => setTimeout(done)));
+    return (performance.now() - began) / 1000;
+}"""
+
+
+def until_painted(page: Page, **values: object) -> float:
+    """The seconds from a change of settings until all of its page has been painted."""
+    return float(page.evaluate(PAINTED, values))

@@ -37,11 +37,3 @@ def measure() -> Iterator[Ratio]:
             yield Ratio(
                 f"Python `trace`: {work}", *in_turns(traced, process(sys.executable, file)), "plain loop"
             )
-        work, file, _, _ = cases[4]
-        for output in (["trace", file, "--json"], ["export", file, "-o", folder / "page.html"]):
-            command = process(*LOADERLENS, *output)
-            yield Ratio(
-                f"CLI `{output[0]}`: {work}",
-                *in_turns(command, process(sys.executable, file), 1),
-                "plain loop",
-            )

@@ -202,3 +202,51 @@ def test_workers_that_cannot_be_started_are_a_finding_and_the_traceback_is_the_s
         for done in (plain, run.done)
     ]
     assert frames[0] == frames[1] != []
+
+
+def test_an_interrupt_in_the_middle_of_a_large_message_loses_no_later_batch(tmp_path):
+    code = """
+    def interrupt(*_):
+        os.kill(os.getppid(), signal.SIGCONT)
+        raise KeyboardInterrupt
+
+    loader = DataLoader(Subset(rows(400_000), torch.arange(400_000).flip(0)), 4)  # large
+    next(iter(loader))
+    signal.signal(signal.SIGALRM, interrupt)
+    os.kill(os.getppid(), signal.SIGSTOP)  # so that the Subset's indices find no room
+    signal.setitimer(signal.ITIMER_REAL, 2)
+    try:
+        list(itertools.islice(loader, 10))
+    except KeyboardInterrupt:
+        print("interrupted")
+    for _, labels in itertools.islice(loader, 10):
+        got("after", labels)
+    """
+    run = record(tmp_path, code)
+    (loader,) = run.made_at("large")
+    assert "interrupted" in run.done.stdout
+    assert loader.epochs[-1].batches.ids.reshape(-1, 4).tolist() == printed(run.done.stdout)["after"][0]
+
+
+def test_another_threads_draws_are_not_taken_for_cached_augmentation(tmp_path):
+    code = """
+    import threading
+
+    class Slow(TensorDataset):
+        def __getitem__(self, i):
+            time.sleep(0.002)
+            return super().__getitem__(i)
+
+    def draw():
+        while not first_epoch_over.wait(0.001):
+            torch.rand(1)
+
+    first_epoch_over, data = threading.Event(), Slow(torch.rand(64, 8), torch.arange(64))
+    thread, train_loader = threading.Thread(target=draw), DataLoader(data, 8, shuffle=True)
+    thread.start()
+    for _ in range(2):
+        list(train_loader)
+        first_epoch_over.set()
+        thread.join()
+    """
+    assert not record(tmp_path, code).alarms()

@@ -9,6 +9,8 @@ from loaderlens.recording.inside.places import Place, role_hint
     ("lines", "hint"),
     [
         (["val_loader = DataLoader(train_set, sampler=held_out)"], "val_loader"),
+        (["train_loader=DataLoader(a); val_loader=DataLoader(b)"], ""),
+        (["train_loader=DataLoader(rows)"], "train_loader"),
         (["loader = DataLoader(test_data, 8)"], "test_data"),
         (["loader = DataLoader(data)  # not for training"], ""),
         (['loaders = {k: DataLoader(sets[k], shuffle=k == "train") for k in sets}'], ""),

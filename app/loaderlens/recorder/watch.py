@@ -2,6 +2,7 @@
 
 import pickle
 import random
+import threading
 from collections.abc import Iterable
 from types import GeneratorType
 from typing import Any
@@ -40,6 +41,7 @@ class Watch:
 
     Its notes on a batch:
     - "draws": each generator that the fetch used, with its state before and after
+    - "threads": another thread may have made those draws
     - "mutated": each store that the fetch changed, with the places in the fetch of the samples that did
     - "touched": the same, for stores that may be counters or scratch buffers
     - "buffer": the field whose one buffer several samples share
@@ -100,6 +102,7 @@ class Watch:
         draws = {name: [self._before[name], now] for name, now in states.items() if now != self._before[name]}
         notes = {
             "draws": draws,
+            "threads": bool(draws) and _other_threads_work(),
             "batch": draws and _batch_digest(fetch),
             **self._rows.after_fetch(),
             "erased": fetch.copied and erased_value(fetch.columns, fetch.arrays),
@@ -110,6 +113,11 @@ class Watch:
         if (buffer := self._buffers.after_fetch(list(fetch.samples or ()), fetch.keys)) is not None:
             notes["buffer"] = buffer
         return notes
+
+
+def _other_threads_work() -> bool:
+    """Daemons are passed over: progress bars and notebooks keep some, which draw nothing."""
+    return any(not one.daemon and one is not threading.current_thread() for one in threading.enumerate())
 
 
 def _batch_digest(fetch: Fetch) -> str:

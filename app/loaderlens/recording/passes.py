@@ -11,6 +11,7 @@ from loaderlens.recording.node import HeardPass
 from loaderlens.recording.regroup import batch_range, regrouped
 from loaderlens.traces.batches import Array, Batches
 from loaderlens.traces.messages import Failure, LoaderInfo, PassStatus
+from loaderlens.views.words import count
 
 
 @dataclass
@@ -42,7 +43,7 @@ def received(heard: HeardPass, info: LoaderInfo, rank: int, ended_well: bool) ->
         one.batches = batch_range(one.batches, discarded, len(one.batches) - (0 if ended else ahead))
         if skipped := facts.get("resumed_at"):
             one = one.noting(
-                f"The loader resumed after batch {skipped - 1:,}, so this is only the rest of an epoch."
+                f"The loader resumed after {count(skipped, 'batch')}, so this is only the rest of an epoch, numbered from 0."
             )
         if ended:
             yield one
@@ -55,9 +56,9 @@ def received(heard: HeardPass, info: LoaderInfo, rank: int, ended_well: bool) ->
 
 
 def _unfinished(one: Received, info: LoaderInfo) -> Iterator[Received]:
-    count, length = len(one.batches), one.declared
-    if length and count > length and "resumed_at" not in one.facts:
-        laps = [batch_range(one.batches, first, first + length) for first in range(0, count, length)]
+    total, length = len(one.batches), one.declared
+    if length and total > length and "resumed_at" not in one.facts:
+        laps = [batch_range(one.batches, first, first + length) for first in range(0, total, length)]
         if not info.stream and not any(_repeats(lap.ids) for lap in laps):
             for number, lap in enumerate(laps):
                 status = "complete" if len(lap) == length else one.status
@@ -68,7 +69,7 @@ def _unfinished(one: Received, info: LoaderInfo) -> Iterator[Received]:
             return
     if info.stream:
         one.facts = {**one.facts, "endless": True}
-    elif (length is None or count > length or length > 2 * (info.dataset_size or length)) and _repeats(
+    elif (length is None or total > length or length > 2 * (info.dataset_size or length)) and _repeats(
         one.batches.ids
     ):
         one = one.noting(

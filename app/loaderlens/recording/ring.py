@@ -26,6 +26,10 @@ class _Ring:
         self._memory = mmap.mmap(descriptor, END)
         self._totals = memoryview(self._memory)[:START].cast("Q")
 
+    @property
+    def written(self) -> int:
+        return self._totals[WRITTEN]
+
 
 class RingWriter(_Ring):
     def __init__(self) -> None:
@@ -59,10 +63,6 @@ class RingReader(_Ring):
         with suppress(OSError):
             Path(path).unlink()
         self._partial = bytearray()
-
-    @property
-    def written(self) -> int:
-        return self._totals[WRITTEN]
 
     def take(self, written: int) -> list[tuple[int, int, bytes]]:
         """The whole messages up to that total, each with its loader and pass."""

@@ -15,6 +15,7 @@ from loaderlens.recording.ring import FRAME, PICKLED, SIZE, RingWriter
 
 PIECE_BYTES = SIZE // 4
 WAIT_SECONDS = 0.001
+ENDED = "it has ended"  # the collector says nothing, so a connection that can be read is closed
 
 
 def _script() -> str:
@@ -27,6 +28,7 @@ class Link:
         self._invitation = invitation
         self._connection: Connection | None = None
         self._ring: RingWriter | None = None
+        self._begun: tuple[bytes, int] | None = None  # a message, and the ring's total at its start
         self._lock = threading.RLock()
         self._faulted = self.lost = False
         self.later: deque[Event] = deque()
@@ -39,7 +41,7 @@ class Link:
         if self._connection is None:
             self.joined(*((int(rank), int(size)) if launched else (0, 1)))
         elif not self.lost and self._connection.poll():
-            self._lose("it has ended")
+            self._lose(ENDED)
 
     def joined(self, rank: int, world_size: int) -> None:
         self.send(Process(_script(), rank, world_size, os.environ.get("TORCHELASTIC_RUN_ID")))
@@ -53,24 +55,26 @@ class Link:
                 event = pickle.dumps(self.later.popleft())
                 self._write(FRAME.pack(len(event), PICKLED, PICKLED) + event)
             data = FRAME.pack(len(data), loader, number) + data
-            if not (self._ring and self._ring.put(data)):
+            if self._begun or not (self._ring and self._ring.put(data)):
                 self._write(data)
 
     def _write(self, data: bytes) -> None:
-        """Connects if need be, and waits for room."""
-        start = 0
+        """Connects if need be, and first ends a message that was interrupted, as by Ctrl-C."""
         try:
-            while start < len(data) and not self.lost:
+            if not self.lost:
                 connection, ring = self._connected()
-                if ring.put(data[start : start + PIECE_BYTES]):
-                    start += PIECE_BYTES
-                elif connection.poll(WAIT_SECONDS):  # the collector says nothing, so this is its end
-                    self._lose("it has ended")
+                self._finish(connection, ring)
+                self._begun = data, ring.written
+                self._finish(connection, ring)
         except (OSError, EOFError) as error:
             self._lose(error)
-        finally:
-            if 0 < start < len(data):  # interrupted, and nothing can follow half a message
-                self.close()
+
+    def _finish(self, connection: Connection, ring: RingWriter) -> None:
+        data, start = self._begun or (b"", ring.written)
+        while piece := data[(done := ring.written - start) : done + PIECE_BYTES]:
+            if not ring.put(piece) and connection.poll(WAIT_SECONDS):
+                raise EOFError(ENDED)
+        self._begun = None
 
     def _connected(self) -> tuple[Connection, RingWriter]:
         if self._connection is None or self._ring is None:

@@ -16,7 +16,9 @@ from loaderlens.traces.role import roles_in
 HINTING_LINES = 3
 NAME = re.compile(r"""["']\w+["']|\b[A-Za-z_]\w*\b(?!\s*=)|\b\w*loaders?\b""")
 # shuffle=is_train and phase == "train" are on the line of either loader.
-SWITCH = re.compile(r"""\b(shuffle|drop_last|train\w*)=[^,)]*|[=!]= ?["']\w+["']|\b(if|not) \w+""")
+SWITCH = re.compile(
+    r"""\b(shuffle|drop_last|train(?!\w*loader)\w*)=[^,)]*|[=!]= ?["']\w+["']|\b(if|not) \w+"""
+)
 LOADER_NAME = re.compile(r"""loader|_dl\b|\bdl_|^["']""", re.IGNORECASE)
 
 

@@ -21,6 +21,7 @@ CauseKind = Literal[
     "stream not sharded by worker",
     "stream not sharded by rank",
     "ranks not sharded",
+    "ranks split differently",
     "listed more than once",
     "repeated by the sampler",
     "repeated by the stream",
@@ -47,6 +48,16 @@ def _evened_to(sampler: dict[str, Any]) -> int:
     return int(sampler.get("fill_multiple") or sampler.get("num_replicas", 1))
 
 
+def ranks_split_differently(loader: LoaderTrace) -> bool:
+    """Whether a sampler for ranks shares out Subsets that overlap, but are not the same."""
+    first, *others = (info.members for info in loader.infos.values())
+    return "num_replicas" in loader.info.sampler and any(
+        not np.array_equal(first, other) and np.isin(first, other).any()
+        for other in others
+        if first is not None and other is not None
+    )
+
+
 def filtered_count(epoch: Epoch) -> int:
     return sum(note["filtered"]["count"] for note in epoch.batches.notes.values() if "filtered" in note)
 
@@ -71,7 +82,10 @@ def missing_causes(loader: LoaderTrace, epoch: Epoch) -> list[Cause]:
     if size:
         lengths = [one.sampler.get("length") for one in loader.infos.values()]
         claims.append(("drop_last", sum(size - 1 if length is None else length % size for length in lengths)))
-    return _share_out(missing, claims, "not drawn by the sampler")
+    rest: CauseKind = (
+        "ranks split differently" if ranks_split_differently(loader) else "not drawn by the sampler"
+    )
+    return _share_out(missing, claims, rest)
 
 
 def _distinct_within(ids: Array, groups: Array) -> int:
@@ -106,5 +120,7 @@ def repeat_causes(loader: LoaderTrace, epoch: Epoch) -> list[Cause]:
     listed = info.members if info.eligible is None else info.eligible
     if listed is not None:
         claims.append(("listed more than once", len(listed) - len(tally(listed)[0])))
-    claims.append(("ranks not sharded", across_ranks))
+    claims.append(
+        ("ranks split differently" if ranks_split_differently(loader) else "ranks not sharded", across_ranks)
+    )
     return _share_out(seen.repeats, claims, "repeated by the sampler")

@@ -23,6 +23,7 @@ EXPLANATIONS = {
     "stream not sharded by worker": "every worker reads its own copy of the stream",
     "stream not sharded by rank": "every rank reads its own copy of the stream",
     "ranks not sharded": "the ranks draw from the same samples",
+    "ranks split differently": "each rank took its share of another subset; the counts are over all those subsets",
     "listed more than once": "the list of indices holds them more than once",
     "repeated by the sampler": "the sampler drew them more than once",
     "repeated by the stream": "the stream yielded them more than once",

@@ -167,6 +167,46 @@ def mask_compares_with_another_value(n=48):
     )
 
 
+def with_mask(n, make):
+    return train(texts(n), lambda xs: {"input_ids": pad(xs), "attention_mask": make(real(xs)).long()})
+
+
+@faulty("pad-collision")
+def mask_is_for_the_other_side(n=48):
+    return with_mask(n, lambda mask: mask.flip(1))
+
+
+@faulty("pad-collision")
+def mask_is_inverted(n=48):
+    return with_mask(n, lambda mask: ~mask)
+
+
+@faulty("pad-collision")
+def mask_is_one_too_long(n=48):
+    return with_mask(n, lambda mask: mask | mask.roll(1, 1))
+
+
+@faulty("pad-collision")
+def lengths_are_taken_after_padding(n=48):
+    return train(texts(n), lambda xs: {"tokens": pad(xs), "lengths": lengths(pad(xs))})
+
+
+@healthy()
+def tokens_are_dropped_through_the_mask(n=48):
+    return with_mask(n, lambda mask: mask & (torch.arange(mask.shape[1]) != 1))
+
+
+@healthy()
+def targets_of_the_same_width_have_lengths_of_their_own(n=48):
+    def fixed(sequences):
+        return torch.stack([torch.nn.functional.pad(one, (0, 16 - len(one))) for one in sequences])
+
+    def collate(xs, ys):
+        return {"input_ids": fixed(xs), "attention_mask": (fixed(xs) != 0).long(), "labels": fixed(ys)}
+
+    return train(list(zip(texts(n, low=9, high=16), texts(n, low=9, high=16, stream=4))), apart(collate))
+
+
 @faulty("padding-waste")
 def padded_to_the_longest_of_the_dataset(n=48):
     data = [*texts(n - 1), torch.arange(1, 90)]

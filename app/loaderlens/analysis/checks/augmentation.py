@@ -127,7 +127,7 @@ def _frozen(loader: LoaderTrace, epochs: list[Epoch]) -> Verdict | None:
     has_set_epoch = loader.info.dataset_class in loader.info.facts.get("has_set_epoch", ())
     transforms = found.get("origins", {}).get("stored") or has_set_epoch
     drew = [any("draws" in note for note in epoch.batches.notes.values()) for epoch in epochs[:2]]
-    cached = drew == [True, False] and not loader.info.stream
+    cached = drew == [True, False] and not loader.info.stream and not noted(loader, "threads")
     if (
         loader.role != "train"
         or len(epochs) < 2

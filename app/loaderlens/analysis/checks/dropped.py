@@ -26,6 +26,7 @@ FIXES: dict[CauseKind, tuple[str, dict[str, bool]]] = {
     "drop_last in each worker": (KEEP_LAST, {"drop_last": False}),
     "evening ranks": (fixes.EXACT_SHARES, {}),
     "filtered by collate": (fixes.FILTER_FIRST, {}),
+    "ranks split differently": (fixes.ONE_SPLIT, {}),
     NOT_YIELDED: (fixes.SHARD_BY_READER, {}),
     NOT_DRAWN: (f"order = torch.randperm(len(dataset)).tolist()\n{fixes.EVERY_BATCH}", {}),
 }
@@ -136,6 +137,8 @@ def _judge(trace: Trace, loss: Loss, epochs: list[Epoch]) -> Verdict:
         return loss.verdict("That is more than one short batch.")
     if NOT_YIELDED in causes and not _evens_ranks(loss):
         return loss.verdict("", "The shares of the workers or ranks do not add up to the stream.")
+    if "ranks split differently" in causes:
+        return loss.verdict("")
     if NOT_DRAWN in causes and "num_replicas" in sampler and not sampler["custom"]:
         cause = (
             "The ranks' samplers do not cover the dataset: it is sharded twice, or num_replicas is too high."

@@ -7,6 +7,8 @@ import numpy as np
 
 from loaderlens.analysis.checks import scope
 from loaderlens.analysis.checks.finding import Outcomes, Unchecked, Verdict
+from loaderlens.analysis.checks.fixes import MASK_BY_LENGTH
+from loaderlens.analysis.checks.wrong_mask import disagreeing_mask
 from loaderlens.analysis.padding import PaddedField, padded_fields, row_shapes, waste
 from loaderlens.traces.batches import SIZE
 from loaderlens.traces.model import Epoch, LoaderTrace, Trace
@@ -14,10 +16,6 @@ from loaderlens.views.words import count, field_name, listed, value_text
 
 NO_LOSS = -100
 COUNTED = ("hidden", "exposed", "lookalikes", "hidden_lookalikes", "hidden_lookalikes_after_shown")
-MASK_BY_LENGTH = """\
-lengths = torch.tensor([len(tokens) for tokens in samples])
-mask = torch.arange(input_ids.shape[1]) < lengths[:, None]  # by length, never by value
-labels = input_ids.masked_fill(~mask, -100)"""
 
 
 def pad_collision(trace: Trace, loader: LoaderTrace) -> Outcomes:
@@ -42,6 +40,7 @@ def pad_collision(trace: Trace, loader: LoaderTrace) -> Outcomes:
         found := _by_claims(epoch, fields)
         or _by_values(epoch, lookalikes)
         or (masked and _spare_column(epoch, fields))
+        or disagreeing_mask(epoch, fields)
     ):
         yield found
     elif lookalikes and not masked:
@@ -82,7 +81,9 @@ def _by_claims(epoch: Epoch, fields: dict[str, PaddedField]) -> Verdict | None:
             f"All {count(totals[key]['exposed'], 'padded slot')} of {name} are marked as real by {by}."
         )
         verdict.cause = (
-            f"The mask is made by comparing with a value other than {value}, or not from the lengths."
+            "The lengths are taken after padding."
+            if key[2] == "lengths"
+            else f"The mask is made by comparing with a value other than {value}, or not from the lengths."
         )
     return verdict
 
@@ -103,7 +104,7 @@ def _hides_by_value(kind: str, total: Counter[str]) -> bool:
 
 
 def _shows_padding(key: tuple[str, str, str], total: Counter[str], epoch: Epoch) -> bool:
-    if key[2] != "mask" or "attention" not in key[1] or total["hidden"]:
+    if not (key[2] == "lengths" or (key[2] == "mask" and "attention" in key[1])) or total["hidden"]:
         return False
     measured = waste(epoch, key[0])
     return (

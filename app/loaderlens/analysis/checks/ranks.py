@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from loaderlens.analysis.causes import ranks_split_differently
 from loaderlens.analysis.checks import fixes, scope
 from loaderlens.analysis.checks.finding import Outcomes, Unchecked, Verdict
 from loaderlens.analysis.checks.readers import copied_share, is_filling
@@ -105,7 +106,7 @@ def _cause(loader: LoaderTrace, drawn: bool, entirely: bool) -> tuple[str, str]:
     else:
         return (
             "The ranks split or ordered the dataset differently before the sampler shared it out.",
-            ONE_ORDER,
+            fixes.ONE_SPLIT if ranks_split_differently(loader) else ONE_ORDER,
         )
     return cause, fixes.DISTRIBUTED_SAMPLER
 

@@ -39,7 +39,7 @@ def _judge(trace: Trace, loader: LoaderTrace, epoch: Epoch) -> Verdict:
     verdict = Verdict(
         "warning",
         f"{count(repeated, 'sample')} {are(repeated)} repeated in epoch {epoch.number}: "
-        f"{seen.delivered:,} arrive, of which {seen.unique:,} differ.",
+        f"{seen.delivered:,} arrive, {seen.unique:,} of them distinct.",
         fixes.explained(causes),
         ids=seen.repeated_ids,
         page="coverage",

@@ -7,6 +7,7 @@ import numpy as np
 
 from loaderlens.recorder.columns import Column
 from loaderlens.recorder.rows.own_masks import (
+    LENGTHS,
     NO_LOSS,
     OwnMask,
     declared_placement,
@@ -58,7 +59,7 @@ def measure_padding(
                 placement = placements[name] = _corrected(rows, placement, mask, columns)
                 if placement.evidence != "mask" and (counts := hidden_cells(rows, placement, mask.real)):
                     claims.append({"field": name, "by": mask.name, "kind": "mask", **counts})
-            claims += _loss_claims(name, placement, arrays)
+            claims += _loss_claims(name, placement, arrays) + _length_claims(name, rows, placement, arrays)
         value = placement.value
         own = (mask.name, mask.real_is) if mask else (None, True)
         # NaN never equals itself, so it could not be compared or written as JSON.
@@ -114,6 +115,19 @@ def _corrected(rows: Array, placement: Placement, mask: OwnMask, columns: Mappin
             )
             return grown
     return placement
+
+
+def _length_claims(
+    name: str, rows: Array, placement: Placement, arrays: Mapping[str, Array]
+) -> list[dict[str, Any]]:
+    """Lengths that give the padded width for every row."""
+    return [
+        {"field": name, "by": other, "kind": "lengths", **counts}
+        for other, lengths in arrays.items()
+        if lengths.shape == rows.shape[:1] and rows.ndim > 1 and LENGTHS.search(other)
+        if (lengths == rows.shape[1]).all()
+        and (counts := hidden_cells(rows, placement, np.ones(rows.shape, bool)))
+    ]
 
 
 def _loss_claims(name: str, placement: Placement, arrays: Mapping[str, Array]) -> list[dict[str, Any]]:

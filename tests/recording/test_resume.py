@@ -29,6 +29,7 @@ run("right", DataLoader(data, 4, sampler=Planned()), (order(0)[8:], None), secon
 run("reshuffled", DataLoader(data, 4, sampler=Planned()), (order(5)[8:], None), (order(6), None))  # reshuffled
 run("before", DataLoader(data, 4, sampler=Planned()), first, (order(1), 2))  # before
 run("restarted", DataLoader(data, 4, sampler=Planned()), second)  # restarted
+run("wrong epoch", DataLoader(data, 4, sampler=Planned()), (order(0)[8:], None))  # wrong epoch
 run("jumped", DataLoader(data, 4, sampler=Planned()), (order(0), 2), (order(0)[12:], None), second)  # jumped
 """
 
@@ -70,3 +71,11 @@ def test_an_epoch_begun_again_replays_what_came_before_the_break(run):
 def test_a_break_within_one_recording_is_found(run):
     resume = compare_resume(run.loader("unbroken"), run.loader("jumped"))
     assert (resume.replayed, set(resume.skipped)) == ([], samples(run, "unbroken", 2, 3))
+
+
+def test_a_resume_that_takes_up_an_earlier_epochs_order_is_doubted_and_the_interrupted_run_settles_it(run):
+    runs = [run.loader(mark) for mark in ("unbroken", "wrong epoch", "before")]
+    assert "that of epoch 0, not 1" in compare_resume(*runs[:2]).sentences[0]
+    settled = compare_resume(*runs)
+    replayed = samples(run, "before", 5, 7) & samples(run, "wrong epoch", 0, 3)
+    assert (settled.epoch, set(settled.replayed)) == (1, replayed) and replayed

@@ -1,7 +1,7 @@
 """What a resumed run replayed and skipped, against a run that was never interrupted."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
@@ -23,6 +23,7 @@ class Resume:
     replayed: list[Any]  # delivered before the break, and again after it
     skipped: list[Any] | None  # delivered on neither side; None if the pass was cut short
     later_differing: list[int]  # the unbroken run's later epochs that the resumed run has in another order
+    likelier_epoch: int | None = None  # where it would have resumed, to end when the unbroken run does
 
     @property
     def sentence(self) -> str:
@@ -43,6 +44,17 @@ class Resume:
             )
         later = self.later_differing
         return where + verdict + f" Later, the order differs in epoch {listed(later)}." * bool(later)
+
+    @property
+    def sentences(self) -> tuple[str, str]:
+        """The answer, and what lies behind it where there is doubt."""
+        if self.likelier_epoch is None:
+            return self.sentence, ""
+        return (
+            f"The run may have resumed with the wrong order: that of epoch {self.epoch}, not {self.likelier_epoch}.",
+            f"Its number of epochs fits a resume in epoch {self.likelier_epoch}, and set_epoch may have counted "
+            f"from 0 again. Choose the interrupted run to be sure. Going by the order alone: {self.sentence}",
+        )
 
 
 def _training_epochs(loader: LoaderTrace) -> list[Epoch]:
@@ -140,7 +152,13 @@ def _without_the_start(
     if not told and not (at > 0 and only_this_is_short and after.passes[0].status != "cut short"):
         return None
     before = _samples(unbroken, whole[number], slice(at))
-    return _judge(unbroken, whole[number:], resumed, rest, at, before, inferred=not told)
+    found = _judge(unbroken, whole[number:], resumed, rest, at, before, inferred=not told)
+    ran_to_its_end = rest[-1].passes[0].status == "complete"
+    return (
+        replace(found, likelier_epoch=whole[together].number)
+        if number < together and ran_to_its_end
+        else found
+    )
 
 
 def _judge(

@@ -5,10 +5,16 @@ from urllib.parse import quote
 
 from loaderlens.errors import SettingError
 from loaderlens.settings import MAX_SEED, Settings
+from loaderlens.traces.model import LoaderTrace, Trace
 from loaderlens.views.controls import LOADER, ORDER, WORKERS, Control, Group, applies, scene_control
-from loaderlens.views.scene import Scene, settings_in
+from loaderlens.views.scene import Scene, pick_loader, settings_in
 
 PREFIX = "vs_"
+INTERRUPTED = "interrupted"
+
+
+def _recordings(scene: Scene) -> list[str]:
+    return [key for key in scene.runs.sources() if not scene.runs.can_run(key)] if scene.runs else []
 
 
 def differences(scene: Scene) -> dict[str, str]:
@@ -21,11 +27,30 @@ def differences(scene: Scene) -> dict[str, str]:
     if scene.can_run:
         seed = scene.in_effect.get("seed")
         return {"seed": str(0 if seed is None else (seed + 1) % MAX_SEED)}
-    recordings = [key for key in scene.runs.sources() if not scene.runs.can_run(key)] if scene.runs else []
-    if others := [key for key in recordings if key != scene.source]:
+    if others := [key for key in _recordings(scene) if key != scene.source]:
         return {"source": others[0]}
     epochs = scene.loader.epochs
     return {"epoch": str((epochs.index(scene.epoch) + 1) % len(epochs))}
+
+
+def _counterpart(scene: Scene, trace: Trace) -> str:
+    """A recorded loader is named by its line, which moves when the script is mended."""
+    if any(loader.name == scene.loader.name for loader in trace.loaders):
+        return scene.loader.name
+    place = [one for one in scene.trace.loaders if one.role == scene.loader.role].index(scene.loader)
+    alike = [one for one in trace.loaders if one.role == scene.loader.role]
+    return alike[min(place, len(alike) - 1)].name if alike else ""
+
+
+def interrupted_loader(scene: Scene) -> LoaderTrace | None:
+    """In the recording that was chosen as the run before a break."""
+    key = scene.query.get(INTERRUPTED)
+    if scene.runs is None or key is None or key not in _recordings(scene):
+        return None
+    trace = scene.runs.trace(key, Settings())
+    return (
+        pick_loader(trace, _counterpart(scene, trace)) if any(one.epochs for one in trace.loaders) else None
+    )
 
 
 def other_scene(scene: Scene) -> Scene:
@@ -48,11 +73,8 @@ def other_scene(scene: Scene) -> Scene:
         )
     except SettingError as error:
         raise SettingError(PREFIX + error.setting, error.reason) from None
-    if "loader" not in changes and all(loader.name != scene.loader.name for loader in trace.loaders):
-        # A recorded loader is named by its line, which moves when the script is mended.
-        place = [one for one in scene.trace.loaders if one.role == scene.loader.role].index(scene.loader)
-        alike = [one for one in trace.loaders if one.role == scene.loader.role]
-        query["loader"] = alike[min(place, len(alike) - 1)].name if alike else ""
+    if "loader" not in changes:
+        query["loader"] = _counterpart(scene, trace)
     return replace(scene, query=query, trace=trace)
 
 
@@ -81,7 +103,12 @@ def other_controls(scene: Scene, other: Scene) -> list[Group]:
             )
         )
     if not other.can_run:
-        return [Group("Compare with", list(map(prefixed, main)))]
+        controls = list(map(prefixed, main))
+        if rest_of_them := [key for key in _recordings(scene) if key not in (scene.source, other.source)]:
+            options = {"": "none", **{key: key for key in rest_of_them}}
+            chosen = scene.query.get(INTERRUPTED, "")
+            controls.append(Control(INTERRUPTED, "interrupted", "choice", chosen, options=options))
+        return [Group("Compare with", controls)]
     names = dict.fromkeys(
         [*other.trace.facts.get("options", ()), *LOADER, *ORDER, *WORKERS, *other.settings.given()]
     )

@@ -10,12 +10,12 @@ from loaderlens.analysis.coverage import coverage
 from loaderlens.analysis.order import Difference, Side, difference, numbered_by_arrival
 from loaderlens.analysis.resume import compare_resume
 from loaderlens.views.order_lines import fits, joins, strand
-from loaderlens.views.other_run import PREFIX, differences, other_controls, other_scene
+from loaderlens.views.other_run import PREFIX, differences, interrupted_loader, other_controls, other_scene
 from loaderlens.views.sample_panel import sample_panel
 from loaderlens.views.scene import Scene
 from loaderlens.views.summary import summarise
 from loaderlens.views.tiles import Painter
-from loaderlens.views.words import count, failure_sentence, listed
+from loaderlens.views.words import are, count, failure_sentence, listed
 
 SHOWS_ORDER_AHEAD = True
 LOADING = (
@@ -81,6 +81,13 @@ def _sentences(scenes: tuple[Scene, Scene], names: list[str], found: Difference)
             f"No sample of {names[0]} is in {names[1]}.",
             f"They hold {found.only_first:,} and {count(found.only_second, 'sample')}.",
         )
+    if found.moved and found.moved == (alone := found.only_first + found.only_second):
+        only = (
+            f"only with {names[found.only_second > 0]}"
+            if not (found.only_first and found.only_second)
+            else "in only one"
+        )
+        return f"{count(alone, 'sample')} {are(alone)} delivered {only}. The rest keep their places.", drops
     if not found.moved:
         return (
             f"Every sample first comes at the same place with {names[1]}, but the repeats differ.",
@@ -93,9 +100,20 @@ def _sentences(scenes: tuple[Scene, Scene], names: list[str], found: Difference)
     )
 
 
+def _is_rest(side: Side) -> bool:
+    (first, *others) = side.epoch.passes
+    return not others and first.status == "complete" and "resumed_at" in first.facts
+
+
 def _scatter(scene: Scene, sides: tuple[Side, Side], found: Difference) -> dict[str, Any]:
-    scale = PLOT / np.maximum([len(side.ids) - 1 for side in sides], 1)
-    dots = "".join(f"M{x} {PLOT - y}h0" for x, y in (found.points * scale).round().astype(int).tolist())
+    # A resumed pass stands where it would in the whole epoch, so that a right resume lies on the diagonal.
+    longest = max(len(side.ids) for side in sides)
+    starts = np.array([(longest - len(side.ids)) * _is_rest(side) for side in sides])
+    sizes = starts + [len(side.ids) for side in sides]
+    scale = PLOT / np.maximum(sizes - 1, 1)
+    dots = "".join(
+        f"M{x} {PLOT - y}h0" for x, y in ((found.points + starts) * scale).round().astype(int).tolist()
+    )
     marked = scene.sample is not None and scene.loader.keys is None
     spot = (
         [place for side in sides for place in np.flatnonzero(side.ids == scene.sample)[:1]] if marked else []
@@ -103,8 +121,8 @@ def _scatter(scene: Scene, sides: tuple[Side, Side], found: Difference) -> dict[
     return {
         "dots": dots,
         "shown": len(found.points),
-        "sizes": [len(side.ids) for side in sides],
-        "selected": (np.array(spot) * scale).round().tolist() if len(spot) == 2 else None,
+        "sizes": sizes.tolist(),
+        "selected": ((spot + starts) * scale).round().tolist() if len(spot) == 2 else None,
     }
 
 
@@ -127,21 +145,22 @@ def _outcome(scene: Scene, name: str) -> dict[str, Any]:
     }
 
 
-def _resumption(scene: Scene, other: Scene) -> tuple[Scene, Scene, str]:
+def _resumption(scene: Scene, other: Scene) -> tuple[Scene, Scene, tuple[str, str] | None]:
     """If one recording takes up where a run like the other broke off: both at that epoch, and how it went."""
     if scene.trace is other.trace or {scene.trace.origin, other.trace.origin} != {"recording"}:
-        return scene, other, ""
-    if found := compare_resume(scene.loader, other.loader):
+        return scene, other, None
+    interrupted = interrupted_loader(scene)
+    if found := compare_resume(scene.loader, other.loader, interrupted):
         epochs = found.epoch, found.resumed_epoch
-    elif found := compare_resume(other.loader, scene.loader):
+    elif found := compare_resume(other.loader, scene.loader, interrupted):
         epochs = found.resumed_epoch, found.epoch
     else:
-        return scene, other, ""
+        return scene, other, None
     if "epoch" not in scene.query and "vs_epoch" not in scene.query:
         scene, other = (
             replace(one, query={**one.query, "epoch": str(n)}) for one, n in zip((scene, other), epochs)
         )
-    return scene, other, found.sentence
+    return scene, other, found.sentences
 
 
 def _modes(scene: Scene, changed: list[str]) -> list[tuple[str, str, bool]]:
@@ -205,5 +224,4 @@ def view(scene: Scene) -> dict[str, Any]:
         }
     else:
         context["scatter"] = _scatter(scene, sides, found) | {"shared": found.shared}
-    headline, detail = _sentences(scenes, names, found)
-    return {**context, "sentences": (resumption or headline, "" if resumption else detail)}
+    return {**context, "sentences": resumption or _sentences(scenes, names, found)}

@@ -41,7 +41,7 @@ FEATURES = [
     Feature("Checks", "/checks", "/api/check", "check {file}", TRACED + "trace.findings"),
     Feature("Coverage", "/coverage", "/coverage"),
     Feature("Compare (2 runs)", "/compare", "/compare"),
-    Feature("Padding (7 runs)", "/padding", "/padding"),
+    Feature("Padding", "/padding", "/padding"),
     Feature("Many seeds (12 orders)", "/sweep", "/sweep"),
     Feature(
         "Offline page",

@@ -4,11 +4,14 @@ import { currentUrl, hasPage } from "./transport.js";
 
 const KEPT_FOR_ANY_SOURCE = ["present", "hide"];
 
+// Pages write large numbers with commas, so people type them that way.
+const typedIn = (field) => (field.inputMode === "numeric" ? field.value.replace(/[\s,]/g, "") : field.value);
+
 function apply(field) {
   const clears = field.dataset.clears === "*"
     ? [...wantedUrl().searchParams.keys()].filter((name) => !KEPT_FOR_ANY_SOURCE.includes(name))
     : (field.dataset.clears?.split(" ") ?? []);
-  const value = field.type === "checkbox" ? String(field.checked) : field.value;
+  const value = field.type === "checkbox" ? String(field.checked) : typedIn(field);
   for (const twin of field.closest(".control")?.querySelectorAll("input:not([type=checkbox])") ?? []) {
     if (twin !== field) twin.value = value;
   }

@@ -3,6 +3,7 @@ import { actions } from "./actions.js";
 import { glideFrom } from "./glide.js";
 
 const STEP_MILLISECONDS = 1100;
+const MOST_FOLLOWED = 100; // with more tiles, a stage that stays in view would cover the grid
 let show = null;
 
 function element(tag, className, text = "") {
@@ -21,6 +22,7 @@ function* scenes(grid) {
   caption.setAttribute("role", "status");
   crew.append(...workers.values());
   stage.append(caption, line, crew);
+  stage.classList.toggle("follows", order.length <= MOST_FOLLOWED);
   grid.before(stage);
   for (const tile of order) tile.classList.add("waiting");
 
@@ -38,6 +40,7 @@ function* scenes(grid) {
 
   for (const row of [...rows, ...(tray ? [tray] : [])]) {
     const worker = row === tray ? null : workers.get(row.dataset.worker);
+    if (order.length <= MOST_FOLLOWED) row.scrollIntoView({ block: "nearest" });
     for (const one of workers.values()) one.classList.toggle("busy", one === worker);
     for (const tile of tilesOf(row)) {
       const path = [doubles.get(tile), ...(worker ? [worker] : [])].map((stop) => stop.getBoundingClientRect());

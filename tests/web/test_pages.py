@@ -186,4 +186,4 @@ def test_pages_of_a_large_run_stay_small(client):
                 page,
                 query,
             )
-    assert "Batch 4,000" in text_of(client.get(f"/?{large}&batch=4000"))
+    assert re.search(r'data-number="(\d+)"', client.get(f"/?{large}&batch=4003").text)[1] == "4003"

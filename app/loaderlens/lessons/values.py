@@ -68,6 +68,7 @@ def _share(part: float | None, whole: float | None = 1) -> str | None:
 
 
 VALUES: dict[str, Callable[[Scene], Any]] = {
+    "epoch": lambda s: s.epoch.number,
     "samples": lambda s: s.loader.dataset_size,
     "batches": lambda s: len(s.epoch.batches),
     "batches_per_rank": lambda s: len(s.epoch.batches.rank_range(s.loader.ranks[0])),

@@ -77,7 +77,7 @@ def grid_window(scene: Scene, painter: Painter) -> Window:
     slots = min(widest, SLOTS_PER_ROW, budget)
     count = max(min(budget // slots, ROWS_PER_PAGE), 1)
     batch, slot = _selected_place(scene)
-    first = scene.number("batch", batch, total - 1) // count * count
+    first = scene.number("batch", batch, total - 1) if total > count else 0
     window = Window(
         first, count, total, scene.number("slot", slot, widest - 1) // slots * slots, slots, pictures
     )

@@ -16,6 +16,7 @@ KINDS = ("none", "pad", "real", "cut", "noloss", "wrong")
 NONE, PAD, REAL, CUT, UNSCORED, WRONG = range(len(KINDS))
 MAX_ROWS = 64
 SHOWN_COLUMNS = 20
+MAX_WHOLE_COLUMNS = 28  # a batch this narrow is not worth paging
 MAX_CUT_CELLS = 4
 OVERVIEW_COLUMNS = 256
 
@@ -105,8 +106,9 @@ def sequence_matrix(
     width = real.shape[1]
     if column is None:  # begin where there is something to see
         column = int(wrong.any(axis=0).argmax()) if wrong.any() else int(real.any(axis=0).argmax())
-    column = min(column, max(width - 1, 0)) // SHOWN_COLUMNS * SHOWN_COLUMNS
-    shown = range(column, min(column + SHOWN_COLUMNS, width))
+    page = MAX_WHOLE_COLUMNS if width <= MAX_WHOLE_COLUMNS else SHOWN_COLUMNS
+    column = min(column, max(width - 1, 0)) // page * page
+    shown = range(column, min(column + page, width))
     values, tokens = _rows(batches, batch, padding.field, padding), token_texts(batches, batch)
     tokens = tokens if values is not None and values.dtype.kind == "i" else {}
     begins = {(int(at) // width - slot, int(at) % width) for at in extents[:, START, 0]} if packed else set()
@@ -129,7 +131,7 @@ def sequence_matrix(
 
     step = -(-width // OVERVIEW_COLUMNS) or 1
     overview = []
-    if width > SHOWN_COLUMNS:
+    if width > page:
         beyond = np.where(cuts[:, None] > 0, CUT, NONE).repeat(
             MAX_CUT_CELLS * step * bool(cuts.any()), axis=1
         )

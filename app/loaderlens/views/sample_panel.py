@@ -89,6 +89,8 @@ def _values(scene: Scene, sample: int) -> tuple[str | None, list[Preview], str]:
             if values := sample_values(batches, position, loader.fields.get("has_rows", True)):
                 tokens = token_texts(batches, int(batches.batch_of(np.asarray(position))))
                 return label, [preview(value, values, tokens) for value in values], note
+    if not _belongs(scene, sample) and label is None:
+        return None, [], "This loader has no such sample."
     hint = " Record with --previews to keep them." if scene.trace.origin == "recording" else ""
     return label, [], f"Its values were not kept.{hint}"
 

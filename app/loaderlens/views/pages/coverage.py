@@ -24,14 +24,23 @@ NAMED_IDS = 12
 OTHER_LOADERS = 6
 
 
-def _headline(loader: LoaderTrace, epoch: Epoch) -> str:
+def _headline(loader: LoaderTrace, epoch: Epoch, where: str) -> str:
     seen = coverage(loader, epoch)
     if seen.missing or seen.repeats:
-        return f"Not exactly once: {coverage_sentence(loader, epoch).replace('All ', 'all ')}"
+        return f"Not exactly once{where}: {coverage_sentence(loader, epoch).replace('All ', 'all ')}"
     if seen.missing == 0:
-        return f"Yes: each of the {seen.delivered:,} samples arrives exactly once."
+        return f"Yes: each of the {seen.delivered:,} samples{where} arrives exactly once."
     known = "" if seen.unique is None else ", none of them twice"
-    return f"It cannot be known whether every sample arrives: {seen.delivered:,} were delivered{known}."
+    return (
+        f"It cannot be known whether every sample{where} arrives: {seen.delivered:,} were delivered{known}."
+    )
+
+
+def _other_loader(scene: Scene, loader: LoaderTrace) -> tuple[str, str, bool]:
+    """Its name, its coverage, and whether that falls short."""
+    epoch = Scene("coverage", {"loader": loader.name}, scene.trace).epoch
+    seen = coverage(loader, epoch)
+    return loader.name, coverage_sentence(loader, epoch), bool(seen.missing or seen.repeats)
 
 
 def _named(loader: LoaderTrace, ids: Array | None) -> str:
@@ -81,7 +90,7 @@ def _gauge(
         return round(100 * (min(max(value, low), high) - low) / (high - low), 1)
 
     def text(value: float) -> str:
-        return f"{value:+.2f}" if low < 0 else percent(value)
+        return f"{round(value, 2) + 0:+.2f}" if low < 0 else percent(value)
 
     return {
         "question": question,
@@ -135,7 +144,7 @@ def view(scene: Scene) -> dict[str, Any]:
     if len(loader.epochs) > 1:
         maps.append(
             (
-                f"All {count(len(loader.epochs), word.lower())}",
+                f"All {count(len(loader.epochs), word.lower())}".replace("All 2 ", "Both "),
                 "once per epoch",
                 seen_map(loader, range(len(loader.epochs))),
             )
@@ -143,9 +152,9 @@ def view(scene: Scene) -> dict[str, Any]:
     spans = {rank: batches.rank_span(rank) for rank in loader.ranks}
     several = len(loader.ranks) > 1
     return {
-        "headline": _headline(loader, epoch),
+        "headline": _headline(loader, epoch, f" in {loader.name}" * (len(scene.trace.loaders) > 1)),
         "other_loaders": [
-            (one.name, coverage_sentence(one, Scene("coverage", {"loader": one.name}, scene.trace).epoch))
+            _other_loader(scene, one)
             for one in scene.trace.loaders[:OTHER_LOADERS]
             if one is not loader and one.epochs
         ],

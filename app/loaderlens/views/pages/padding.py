@@ -32,6 +32,11 @@ def _nothing_measured(scene: Scene) -> dict[str, Any]:
         sentences = ("Padding is not known.", "No batch was loaded in this epoch.")
     elif all(field.dtype.startswith("list") for field in batches.layout(0).fields):
         sentences = ("Nothing is padded.", "The collate keeps the samples as lists.")
+    elif any(one.name.endswith("batch_sizes") for layout in batches.layouts for one in layout.fields):
+        sentences = (
+            "These batches hold a PackedSequence, which has no padding.",
+            "Its samples are interleaved step by step, so their lengths are not shown.",
+        )
     elif scene.in_effect.get("collate") == "default" or batches.extents:
         why = "All samples have one shape, and no mask or lengths field tells of padding done before the loader."
         sentences = (

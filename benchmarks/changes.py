@@ -15,7 +15,7 @@ from harness import (
     Ratio,
     browser_on,
     cold_import_torch,
-    median_seconds,
+    middle_pair,
     process,
     running_app,
     seconds,
@@ -23,7 +23,7 @@ from harness import (
     until_painted,
 )
 
-CHANGES = 15
+ROUNDS, CHANGES = 5, 5
 PAUSE_SECONDS = 0.15  # a hand needs at least this long between two changes
 
 
@@ -38,11 +38,11 @@ def _over_http(app: App, url: str) -> float:
     )
 
 
-def _script_seconds(app: App, query: str, folder: Path) -> float:
+def _script(app: App, query: str, folder: Path) -> Callable[[], object]:
     script = re.search(r'<pre id="script"[^>]*>(.*?)</pre>', app.client.get(f"/code?{query}").text, re.DOTALL)
     assert script is not None
     (folder / "script.py").write_text(html.unescape(script[1]))
-    return median_seconds(process(sys.executable, folder / "script.py"), 5)
+    return process(sys.executable, folder / "script.py")
 
 
 def _launch() -> float:
@@ -68,14 +68,20 @@ def measure() -> Iterator[Ratio]:
                 ("500 padded sentences", "source=demo:sentences&size=500", None),
                 ("a user's file, 500 rows", f"source={own.name}", None),
             ):
-                script = _script_seconds(app, query, Path(name))
-                yield Ratio(
-                    f"HTTP, JSON: {work}", _over_http(app, f"/api/trace?{query}"), script, "its script", goal
-                )
-                yield Ratio(f"HTTP, page: {work}", _over_http(app, f"/?{query}"), script, "its script", goal)
+                script = _script(app, query, Path(name))
                 page.goto(f"{app.client.base_url}/?{query}")
-                painted = _median_change(lambda seed: until_painted(page, seed=seed))
-                yield Ratio(f"Browser, until painted: {work}", painted, script, "its script", goal)
+                rounds = [
+                    (
+                        seconds(script),
+                        _over_http(app, f"/api/trace?{query}"),
+                        _over_http(app, f"/?{query}"),
+                        _median_change(lambda seed: until_painted(page, seed=seed)),
+                    )
+                    for _ in range(ROUNDS)
+                ]
+                for place, way in enumerate(("HTTP, JSON", "HTTP, page", "Browser, until painted"), 1):
+                    pair = middle_pair((times[place], times[0]) for times in rounds)
+                    yield Ratio(f"{way}: {work}", *pair, "its script", goal)
             ranks = _over_http(app, "/api/trace?source=demo:classes&size=500&ranks=8")
             yield Ratio(
                 "HTTP, JSON: 8 ranks on a demo", ranks, cold_import_torch(), "cold `import torch`", 1.0

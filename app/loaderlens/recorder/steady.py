@@ -86,7 +86,7 @@ def _says_the_same(packed: bytes, record: BatchRecord) -> bool:
     columns = [
         column if column is None else column.tolist() for column in (quick.ids, quick.labels, quick.digests)
     ]
-    plain = not (record.extents or record.flags or record.notes)
+    plain = not (record.extents or record.flags)
     return plain and columns == [record.ids, record.labels, record.digests]
 
 
@@ -105,7 +105,7 @@ class SteadyObserver(Observer):
     _packer: _Packer | None = None
     _index: Any = None
     _samples: Any = None
-    _until_trying = WATCHED_BATCHES + 1
+    _until_trying = WATCHED_BATCHES
 
     def fetching(self, fetcher: Any, index: Any) -> None:
         self._index = index
@@ -141,6 +141,7 @@ class SteadyObserver(Observer):
         if (
             not stacked
             or self.options.id
+            or self.options.group
             or not all(type(leaf) is Tensor and leaf.layout is strided for leaf in leaves)
             or not all(leaf.shape[:1] == (len(record.ids),) and leaf.nbytes for leaf in leaves)
             or not all(field.dtype in PACKED_TYPES for field in record.layout.fields)

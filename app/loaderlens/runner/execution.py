@@ -1,6 +1,5 @@
 """Carries one run out: gets agents with the source built, has them work, and clears up."""
 
-import time
 import uuid
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -22,7 +21,7 @@ from loaderlens.traces.reference import REFERENCE_SEEDS, reference_limits
 if TYPE_CHECKING:
     from loaderlens.runner.pool import Pool
 
-CLEAR_UP_DELAY = 0.012  # lets the answer go out before killing and forking take the processor
+CLEAR_UP_DELAY = 0.05  # lets the answer go out and be painted before killing and forking take the processor
 
 
 class Execution:
@@ -55,7 +54,7 @@ class Execution:
                 self._held.close()
                 run.finish()
                 self._pool.trim()
-                time.sleep(CLEAR_UP_DELAY)
+                self._pool.closed.wait(CLEAR_UP_DELAY)
 
     def _wait_for(self, acquire: Callable[..., bool]) -> None:
         while not acquire(timeout=POLL_SECONDS):

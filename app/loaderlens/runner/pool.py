@@ -51,7 +51,7 @@ class Pool:
         self._threads: list[threading.Thread] = []
         self._lock = threading.Lock()
         self._root_lock = threading.Lock()
-        self._closed = False
+        self.closed = threading.Event()
         self._root = Handle.spawn(self.scratch, warm) if forks and not lazy else None
         self.nursery = Nursery(self._new_agent, warm)
         if not lazy:
@@ -59,7 +59,7 @@ class Pool:
 
     def _new_agent(self) -> Handle:
         with self._root_lock:
-            if self._closed:
+            if self.closed.is_set():
                 raise AgentLost
             if not self.forks:
                 return Handle.spawn(self.scratch, self.warm)
@@ -121,7 +121,7 @@ class Pool:
 
     def close(self) -> None:
         with self._root_lock:
-            self._closed = True
+            self.closed.set()
         self.stop_runs()
         if self._root:
             self._root.end()

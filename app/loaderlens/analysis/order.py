@@ -33,12 +33,6 @@ class Side:
     def ids(self) -> Array:
         return self.epoch.batches.ids[self.offsets[0] : self.offsets[-1]]
 
-    def place(self, positions: Array) -> tuple[Array, Array]:
-        """The batch and slot of each position in `ids`."""
-        offsets = self.offsets - self.offsets[0]
-        batch = np.searchsorted(offsets, positions, side="right") - 1
-        return batch, positions - offsets[batch]
-
 
 @dataclass(frozen=True)
 class Difference:
@@ -81,24 +75,33 @@ def comparable_ids(first: Side, second: Side) -> Array:
     return np.array([numbers.setdefault(key, len(numbers)) for key in second.loader.keys])[second.ids]
 
 
-def _first_positions(ids: Array, size: int) -> Array:
-    positions = np.full(size, UNKNOWN)
-    positions[ids[::-1]] = np.arange(len(ids))[::-1]
-    return positions
+def _first_places(side: Side, ids: Array, size: int, width: int) -> Array:
+    """For each ID, `batch * width + slot` where it first comes. Scattering once is most of the cost."""
+    offsets = side.offsets - side.offsets[0]
+    kind = np.int32 if len(offsets) * width < 2**31 else np.int64
+    shifts = (np.arange(len(offsets) - 1) * width - offsets[:-1]).astype(kind)
+    places = np.full(size, UNKNOWN, kind)
+    places[ids[::-1]] = (np.arange(len(ids), dtype=kind) + np.repeat(shifts, np.diff(offsets)))[::-1]
+    return places
+
+
+def _positions(side: Side, places: Array, width: int) -> Array:
+    return np.asarray(side.offsets[places // width] - side.offsets[0] + places % width)
 
 
 def _first_difference(first: Side, second: Side, other_ids: Array) -> tuple[int, int] | None:
     ours, theirs = first.offsets - first.offsets[0], second.offsets - second.offsets[0]
     samples, batches = min(len(first.ids), len(other_ids)), min(len(ours), len(theirs))
     places = []
-    if len(wrong := np.flatnonzero(first.ids[:samples] != other_ids[:samples])):
-        places.append(tuple(int(part[0]) for part in first.place(wrong[:1])))
+    if (wrong := first.ids[:samples] != other_ids[:samples]).any():
+        batch = int(np.searchsorted(ours, wrong.argmax(), side="right")) - 1
+        places.append((batch, int(wrong.argmax() - ours[batch])))
     if len(cut := np.flatnonzero(ours[:batches] != theirs[:batches])):
         batch = int(cut[0]) - 1
         places.append((batch, int(min(ours[batch + 1], theirs[batch + 1]) - ours[batch])))
     elif len(ours) != len(theirs):
         places.append((batches - 1, 0))
-    return (min(places)[0], min(places)[1]) if places else None
+    return min(places, default=None)
 
 
 def difference(first: Side, second: Side) -> Difference:
@@ -112,23 +115,25 @@ def difference(first: Side, second: Side) -> Difference:
 
 def _difference(first: Side, second: Side) -> Difference:
     other_ids = comparable_ids(first, second)
-    both = np.concatenate([first.ids, other_ids])
-    if both.max(initial=0) > 4 * len(both):
-        both = np.unique(both, return_inverse=True)[1]
-    size = int(both.max(initial=0)) + 1
-    here, there = (_first_positions(ids, size) for ids in np.split(both, [len(first.ids)]))
-    shared = (here != UNKNOWN) & (there != UNKNOWN)
-    only_first, only_second = (int(np.count_nonzero((one != UNKNOWN) & ~shared)) for one in (here, there))
-    (batch, slot), (other_batch, other_slot) = first.place(here[shared]), second.place(there[shared])
-    moved = int(np.count_nonzero((batch != other_batch) | (slot != other_slot)))
-    step = -(-len(batch) // SCATTER_POINTS) or 1
+    ids, sides = [first.ids, other_ids], (first, second)
+    if max(one.max(initial=0) for one in ids) > 4 * sum(map(len, ids)):
+        ids = np.split(np.unique(np.concatenate(ids), return_inverse=True)[1], [len(first.ids)])
+    size = max(int(one.max(initial=0)) for one in ids) + 1
+    width = max(int(np.diff(side.offsets).max(initial=1)) for side in sides)
+    places = [_first_places(side, own, size, width) for side, own in zip(sides, ids)]
+    shared = (places[0] != UNKNOWN) & (places[1] != UNKNOWN)
+    here, there = (one[shared] for one in places)
+    only_first, only_second = (int(np.count_nonzero(one != UNKNOWN)) - len(here) for one in places)
+    step = -(-len(here) // SCATTER_POINTS) or 1
     return Difference(
-        samples=len(batch) + only_first + only_second,
-        shared=len(batch),
-        moved=moved + only_first + only_second,
-        changed_batch=int(np.count_nonzero(batch != other_batch)),
+        samples=len(here) + only_first + only_second,
+        shared=len(here),
+        moved=int(np.count_nonzero(here != there)) + only_first + only_second,
+        changed_batch=int(np.count_nonzero(here // width != there // width)),
         first=_first_difference(first, second, other_ids),
         only_first=only_first,
         only_second=only_second,
-        points=np.stack([here[shared][::step], there[shared][::step]], axis=1),
+        points=np.stack(
+            [_positions(first, here[::step], width), _positions(second, there[::step], width)], axis=1
+        ),
     )

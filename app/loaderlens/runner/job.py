@@ -107,7 +107,8 @@ def prepare(warm: bool) -> None:
     if warm:
         for module in ("queues", "synchronize", *(["popen_fork"] if hasattr(os, "fork") else [])):
             importlib.import_module(f"multiprocessing.{module}")
-        importlib.import_module("loaderlens.runner.tasks.trace")
+        for module in ("numpy.ma", "loaderlens.runner.tasks.trace"):  # np.unique imports the first
+            importlib.import_module(module)
         demos()
         rehearse()
 

@@ -1,5 +1,6 @@
 """The pages that show a run."""
 
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -9,6 +10,7 @@ from fastapi import APIRouter, Request
 from starlette.responses import Response
 
 from loaderlens.errors import SourceError
+from loaderlens.runner.processes import return_freed_memory
 from loaderlens.runner.run import Run
 from loaderlens.views.render import PAGES, page_module, render_page
 from loaderlens.views.scene import Scene, page_url, settings_in
@@ -17,6 +19,7 @@ from loaderlens.web.serving import serve_page
 from loaderlens.web.state import AppState
 
 router = APIRouter(include_in_schema=False)
+HEAVY_SECONDS = 0.03  # a page that took longer has analysed a large run, with temporary arrays of its size
 
 
 def scene_of(page: str, query: dict[str, str], runs: RequestRuns) -> Scene:
@@ -31,7 +34,11 @@ def _route(page: str) -> Callable[..., Awaitable[Response]]:
         query = state.query_of(request)
 
         def draw(runs: RequestRuns) -> str:
-            return render_page(scene_of(page, query, runs), sources=runs.sources())
+            scene, began = scene_of(page, query, runs), time.monotonic()
+            html = render_page(scene, sources=runs.sources())
+            if time.monotonic() > began + HEAVY_SECONDS:
+                return_freed_memory()
+            return html
 
         def draw_so_far(runs: RequestRuns, run: Run, progress: dict[str, Any]) -> str | None:
             module, scene = page_module(page), None

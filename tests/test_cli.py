@@ -97,7 +97,7 @@ def started(tmp_path, *arguments):
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-@pytest.mark.parametrize("start_method", ["fork", "spawn"])
+@pytest.mark.parametrize("start_method", ["fork", "spawn", "forkserver"])
 def test_a_server_that_ends_during_a_run_leaves_nothing(user_file, tmp_path, how, start_method):
     file = user_file(HANGING)
     with started(tmp_path, "serve", file, "--port", "0", "--no-browser") as (command, end):

@@ -226,3 +226,14 @@ def test_a_subset_that_is_shuffled_between_passes_keeps_the_ids_under_it(tmp_pat
         epoch.batches.labels.tolist() for epoch in epochs
     ]
     assert len(epochs) == 3
+
+
+def test_torchs_pinning_step_reaches_the_batch(tmp_path):
+    code = """
+    torch.Tensor.pin_memory = lambda tensor, *_: -tensor  # stands in for a GPU, and shows where it was called
+    batches = iter(DataLoader(rows(40), 4))  # pinned
+    batches._pin_memory = True
+    for _, labels in batches:
+        got("pinned", -labels)
+    """
+    assert statuses(record(tmp_path, code).loader("pinned")) == ["complete"]

@@ -74,6 +74,8 @@ def main(connection: Connection, scratch: str, warm: bool) -> NoReturn:
     relay_output()
     run_in_batch_mode(True)
     multiprocessing.set_start_method(None, force=True)  # users' loaders get the platform's default
+    # Agents are killed, so the folder that multiprocessing makes for its sockets would stay behind.
+    multiprocessing.current_process()._config["tempdir"] = scratch  # type: ignore[attr-defined]
     gc.disable()  # importing torch makes no garbage, and looking for it takes a fifth of the time
 
     import torch

@@ -192,6 +192,29 @@ def lengths_are_taken_after_padding(n=48):
 
 
 @healthy()
+def attention_mask_is_true_for_padding(n=48):
+    return train(texts(n), lambda xs: {"input_ids": pad(xs), "attention_mask": ~real(xs)})
+
+
+@healthy()
+def as_many_frames_as_mel_bands(n=48):
+    def collate(xs):
+        features = torch.stack([torch.nn.functional.pad(x, (0, 16 - x.shape[1])) for x in xs])
+        return {"input_features": features, "attention_mask": (features[:, 0] != 0).long()}
+
+    return train([1 + torch.rand(16, 9 + i % 8) for i in range(n)], collate)
+
+
+@healthy()
+def as_many_steps_as_samples_with_time_first(n=48):
+    def collate(xs):
+        tokens = pad_sequence([*xs, torch.ones(8).long()])[:, :-1]
+        return {"src": tokens, "src_key_padding_mask": tokens.T == 0}
+
+    return train(texts(n, low=4, high=8), collate)
+
+
+@healthy()
 def tokens_are_dropped_through_the_mask(n=48):
     return with_mask(n, lambda mask: mask & (torch.arange(mask.shape[1]) != 1))
 

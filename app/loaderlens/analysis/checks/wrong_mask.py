@@ -50,7 +50,15 @@ def disagreeing_mask(epoch: Epoch, fields: dict[str, PaddedField]) -> Verdict | 
             epoch=epoch,
             query={"batch": next(iter(claims))},
         )
-        if hidden and exposed:
+        flags = any(
+            (one.name, one.dtype) == (mask, "bool") for one in epoch.batches.layout(min(claims)).fields
+        )
+        if flags and all(one["hidden"] == one["real"] for one in claims.values()):
+            verdict.severity, verdict.message = "note", f"{field_name(mask)} is True for padding."
+            verdict.cause = (
+                "That is right as torch's key_padding_mask. Hugging Face's models want the opposite."
+            )
+        elif hidden and exposed:
             verdict.severity = "error"
             verdict.cause = "The mask is for the other side, is inverted, or has its rows in another order."
         elif hidden:

@@ -1,7 +1,7 @@
 """The masks and lengths that a batch carries itself: evidence of earlier padding, and claims to check."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -49,8 +49,11 @@ def mask_candidates(arrays: Mapping[str, Array], data: Mapping[str, Any]) -> dic
     }
 
 
-def _aligned(mask: Array, rows: Array, batch_axis: int) -> Array | None:
-    """The mask, batch axis first, with axes of size 1 for those of the field that it leaves out."""
+def _alignments(mask: Array, rows: Array, batch_axis: int) -> Iterator[Array]:
+    """The mask, batch axis first, with axes of size 1 for those of the field that it leaves out.
+
+    Where two axes have one size there are several ways, the likeliest first.
+    """
     for axis in dict.fromkeys([batch_axis, 0]):
         if axis >= mask.ndim or mask.shape[axis] != len(rows):
             continue
@@ -61,10 +64,9 @@ def _aligned(mask: Array, rows: Array, batch_axis: int) -> Array | None:
         spare = (1,) * (rows.ndim - len(shape))
         # One value per channel of a picture is no mask, though one-hot labels can have that shape.
         leading = [(*shape, *spare)] * (rows.ndim < 4 or shape[-1] > 4)
-        for fitted in (*leading, (len(rows), *spare, *shape[1:])):
+        for fitted in dict.fromkeys([*leading, (len(rows), *spare, *shape[1:])]):
             if len(fitted) == rows.ndim and all(n in (1, size) for n, size in zip(fitted, rows.shape)):
-                return cells.reshape(fitted).astype(bool, copy=False)
-    return None
+                yield cells.reshape(fitted).astype(bool, copy=False)
 
 
 def own_mask_for(rows: Array, placement: Placement, candidates: Mapping[str, Array]) -> OwnMask | None:
@@ -72,14 +74,12 @@ def own_mask_for(rows: Array, placement: Placement, candidates: Mapping[str, Arr
     real = np.ones(rows.shape, bool) if placement.real is None else placement.real
     best, fewest = None, rows.size // 2 + 1
     for name, mask in candidates.items():
-        cells = _aligned(mask, rows, placement.batch_axis or 0)
-        if cells is None:
-            continue
-        differing = int(np.count_nonzero(cells != real))
-        real_is = "attention" in name or 2 * differing <= rows.size
-        differing = differing if real_is else rows.size - differing
-        if differing < fewest or (best is None and "attention" in name):
-            best, fewest = OwnMask(name, real_is, cells if real_is else ~cells, differing), differing
+        for cells in _alignments(mask, rows, placement.batch_axis or 0):
+            differing = int(np.count_nonzero(cells != real))
+            real_is = "attention" in name or 2 * differing <= rows.size
+            differing = differing if real_is else rows.size - differing
+            if differing < fewest or (best is None and "attention" in name):
+                best, fewest = OwnMask(name, real_is, cells if real_is else ~cells, differing), differing
     return best
 
 
@@ -106,7 +106,7 @@ def declared_placement(
     `proven` gathers the fields that earlier batches showed to hold lengths.
     """
     for name, mask in candidates.items():
-        cells = _aligned(mask, rows, 0)
+        cells = next(_alignments(mask, rows, 0), None)
         if cells is None:
             continue
         for real in (cells,) if "attention" in name else sorted((cells, ~cells), key=lambda c: not c.any()):

@@ -27,7 +27,3 @@ class SettingError(LoaderLensError):
         self.args = (setting, reason)  # what pickle calls __init__ with
         self.setting = setting
         self.reason = reason
-
-
-class NotOneRun(SourceError):
-    """Files that were given together are not the nodes of one run."""

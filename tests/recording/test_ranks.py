@@ -1,6 +1,7 @@
 """Ranks, on one node and on two."""
 
 import json
+import shutil
 import subprocess
 import sys
 
@@ -92,9 +93,12 @@ def test_the_files_of_two_nodes_open_as_one_run(tmp_path):
     assert [coverage(train, epoch).missing for epoch in train.epochs] == [None, 0, 0]
     assert json.loads(loaderlens("check", folder, "--json").stdout)["missing_ranks"] == []
     assert json.loads(loaderlens("check", *files, "--json").stdout)["missing_ranks"] == []
-    ((_, served),) = _with_nodes_joined({str(file): Source.at(file) for file in files})
-    assert served.world_size == 2 and served.facts["missing_ranks"] == []
-    assert len(_with_nodes_joined({name: Source.at(files[0]) for name in ("before", "after")})) == 2
+    other_run = [shutil.copy(file, tmp_path) for file in files]
+    served = _with_nodes_joined(
+        {str(one): Source.parse(str(one)) for one in ("demo:toy", *files, *other_run)}
+    )
+    assert [text for text, _ in served] == ["demo:toy", str(files[0]), other_run[0]]
+    assert [(run.world_size, run.facts["missing_ranks"]) for _, run in served[1:]] == [(2, [])] * 2
     refused = loaderlens("check", files[0], script)
     assert refused.returncode == 2 and "train.py is no .lens file" in refused.stderr
 

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from loaderlens.errors import NotOneRun
 from loaderlens.lessons import names_lesson
 from loaderlens.sources.source import Source
 
@@ -55,14 +54,14 @@ def serve(
 
 def _with_nodes_joined(sources: dict[str, Source]) -> list[tuple[str, "Source | Trace"]]:
     """Recordings that are the nodes of one run open as that run; any others open side by side."""
-    saved = {text: source.path for text, source in sources.items() if source.kind == "saved"}
-    if len(saved) > 1:
-        from loaderlens.traces.file import load
+    files = {text: one.path for text, one in sources.items() if one.kind == "saved" and one.path.is_file()}
+    if len(files) < 2:
+        return list(sources.items())
+    from loaderlens.traces.file.reading import load_runs
 
-        with suppress(NotOneRun):
-            rest = [(text, source) for text, source in sources.items() if text not in saved]
-            return [(next(iter(saved)), load(*saved.values())), *rest]
-    return list(sources.items())
+    runs = load_runs(list(files.values()))
+    opened = {text: runs.get(files[text]) if text in files else source for text, source in sources.items()}
+    return [(text, source) for text, source in opened.items() if source]
 
 
 def _open_lessons(server: "Server", files: list[str]) -> str:

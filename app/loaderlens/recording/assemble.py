@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from loaderlens.errors import NotOneRun
+from loaderlens.errors import SourceError
 from loaderlens.recording.node import HeardProcess, Node
 from loaderlens.recording.passes import Received, received
 from loaderlens.traces.builder import TraceBuilder
@@ -27,7 +27,8 @@ class _Loader:
 
 
 def assemble(nodes: list[Node]) -> Trace:
-    _refuse_strangers(nodes)
+    if why := why_strangers(nodes):
+        raise SourceError(f"{why}, so they are not nodes of one run. Open one at a time.")
     processes = [process for node in nodes for process in node.processes.values()]
     world_size = max((process.who.world_size for process in processes), default=1)
     if world_size > MAX_RANKS:
@@ -45,7 +46,8 @@ def assemble(nodes: list[Node]) -> Trace:
     return builder.build()
 
 
-def _refuse_strangers(nodes: list[Node]) -> None:
+def why_strangers(nodes: list[Node]) -> str | None:
+    """None if they can be the nodes of one run."""
     holders: dict[int, Node] = {}
     jobs: dict[tuple[int, str | None], Node] = {}
     for node in nodes:
@@ -59,9 +61,8 @@ def _refuse_strangers(nodes: list[Node]) -> None:
                 if len(jobs) == 1:
                     continue
             if other is not node:
-                raise NotOneRun(
-                    f"{other.name} and {node.name} {why}, so they are not nodes of one run. Open one at a time."
-                )
+                return f"{other.name} and {node.name} {why}"
+    return None
 
 
 def _gather(nodes: list[Node]) -> list[_Loader]:

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from loaderlens.errors import NotOneRun, SourceError
-from loaderlens.recording.assemble import assemble
+from loaderlens.errors import SourceError
+from loaderlens.recording.assemble import assemble, why_strangers
 from loaderlens.recording.events import Began
 from loaderlens.recording.node import Node
 from loaderlens.traces.file.codec import decode
@@ -40,9 +40,28 @@ def load(path: str | os.PathLike[str], *more_paths: str | os.PathLike[str]) -> T
         elif len(files) == 1:
             return content
         else:
-            raise NotOneRun(f"{file.name} is a whole run, not one node's recording. Open it by itself.")
+            raise SourceError(f"{file.name} is a whole run, not one node's recording. Open it by itself.")
     with _reading(", ".join(file.name for file in files)):
         return assemble(nodes)
+
+
+def load_runs(files: list[Path]) -> dict[Path, Trace]:
+    """Each run by its first file. A recording joins the first earlier one that it can be a node beside."""
+    runs: dict[Path, Trace | list[Node]] = {}
+    for file in files:
+        content = _read(file)
+        if isinstance(content, Node):
+            groups = (
+                one for one in runs.values() if isinstance(one, list) and not why_strangers([*one, content])
+            )
+            if group := next(groups, None):
+                group.append(content)
+            else:
+                runs[file] = [content]
+        else:
+            runs[file] = content
+    with _reading(", ".join(file.name for file in files)):
+        return {file: assemble(run) if isinstance(run, list) else run for file, run in runs.items()}
 
 
 def _read(path: Path) -> Trace | Node:

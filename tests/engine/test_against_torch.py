@@ -200,3 +200,17 @@ def test_order_only_loads_no_sample(epochs, user_file):
             def __getitem__(self, i): os._exit(1)
     """)
     assert ids_of(epochs(file, order_only=True, batch_size=3)[1]) == [[0, 1, 2], [3, 4]]
+
+
+@pytest.mark.parametrize("workers", [{}, {"num_workers": 1, "persistent_workers": True}])
+def test_a_subset_whose_set_epoch_shuffles_it_keeps_the_ids_under_it(run, user_file, workers):
+    code = """
+    class Reshuffled(Subset):
+        def set_epoch(self, epoch):
+            self.indices = (20 + torch.randperm(60, generator=torch.Generator().manual_seed(epoch))).tolist()
+
+    loader = DataLoader(Reshuffled(TensorDataset(torch.rand(90, 2), torch.arange(90)), range(20, 80)), 4)
+    """
+    epochs = [epoch.batches for epoch in run(user_file(code), epochs=3, **workers).loaders[0].epochs]
+    assert [one.ids.tolist() for one in epochs] == [one.labels.tolist() for one in epochs]
+    assert len({one.ids.tobytes() for one in epochs}) == (1 if workers else 3)

@@ -212,10 +212,11 @@ def test_folds_are_separate_loaders_and_do_not_overlap(run):
     assert "split-overlap" not in run.alarms()
 
 
-def test_a_subset_that_is_shuffled_between_passes_keeps_the_ids_under_it(tmp_path):
-    code = """
+@pytest.mark.parametrize("workers", ["", "num_workers=1, persistent_workers=True"])
+def test_a_subset_that_is_shuffled_between_passes_keeps_the_ids_under_it(tmp_path, workers):
+    code = f"""
     part = Subset(rows(300), list(range(50, 250)))
-    loader = DataLoader(part, 8)  # part
+    loader = DataLoader(part, 8, {workers})  # part
     for _ in range(3):
         random.shuffle(part.indices)
         for _, labels in loader:

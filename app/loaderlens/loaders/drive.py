@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from torch.utils.data import DataLoader, IterableDataset
 
 from loaderlens.errors import LoaderLensError
@@ -14,7 +15,7 @@ from loaderlens.loaders.recorder_options import recorder_options
 from loaderlens.loaders.script import loader_code, write_script
 from loaderlens.loaders.standalone.reach import samplers_and_datasets, set_epoch
 from loaderlens.recorder import hooks
-from loaderlens.recorder.describe import declared_batches, describe_loader, sampler_chain
+from loaderlens.recorder.describe import declared_batches, describe_loader, sampler_chain, through_subsets
 from loaderlens.recorder.held import GENERATORS, held_objects
 from loaderlens.recorder.options import RecorderOptions
 from loaderlens.recorder.session import PassRecorder, Send
@@ -50,6 +51,7 @@ def drive(configured: Configured, send: Send) -> bool:
     infos = {name: _describe(loader, name, settings) for name, loader in configured.loaders.items()}
     for info in infos.values():
         send(info)
+    first_members = {name: info.members for name, info in infos.items()}
     order_only = OrderOnly() if settings.order_only else None
     for epoch in range(settings.epochs or 0):
         for name, loader in configured.loaders.items():
@@ -57,6 +59,10 @@ def drive(configured: Configured, send: Send) -> bool:
             try:
                 if settings.set_epoch is not False:
                     set_epoch(loader, epoch)
+                if epoch == 0 or not loader.persistent_workers:  # which keep the Subset that they began with
+                    infos[name] = _with_present_members(loader, infos[name])
+                if infos[name].members is not first_members[name]:
+                    recorder.use_members(infos[name])
                 (order_only.run_pass if order_only else run_pass)(
                     loader, recorder, batch_limit(loader, settings)
                 )
@@ -66,6 +72,13 @@ def drive(configured: Configured, send: Send) -> bool:
                 recorder.fail(error)
                 return False
     return True
+
+
+def _with_present_members(loader: DataLoader[Any], info: LoaderInfo) -> LoaderInfo:
+    """A Subset's `set_epoch` may shuffle its indices."""
+    members = None if info.members is None else through_subsets(loader.dataset)[1]
+    same = members is None or info.members is None or np.array_equal(members, info.members)
+    return info if same else replace(info, members=members)
 
 
 def _for_loader(options: RecorderOptions, loader: DataLoader[Any]) -> RecorderOptions:

@@ -14,6 +14,7 @@ from loaderlens.traces.messages import (
     Delivered,
     Failure,
     LoaderInfo,
+    Members,
     Message,
     PassEnded,
     PassStarted,
@@ -41,10 +42,16 @@ class PassRecorder:
         self.ended = False
         send(PassStarted(info.name, number, self.declared))
 
+    def use_members(self, info: LoaderInfo) -> None:
+        """Before the first batch, where they are not those that the loader was described with."""
+        assert info.members is not None
+        self.info = info
+        self.send(Members(info.name, self.number, info.members))
+
     def root_ids(self, keys: list[Any]) -> list[Any]:
         """A Subset's keys as indices in the dataset under it."""
         members = self.info.members
-        if members is None or not keys or UNKNOWN in keys:
+        if members is None or set(keys) <= {UNKNOWN}:
             return keys
         try:
             return list(members[keys].tolist())

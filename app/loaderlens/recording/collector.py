@@ -14,14 +14,14 @@ from typing import IO, Any
 
 from loaderlens.errors import LoaderLensError
 from loaderlens.recorder.options import PREVIEW_BUDGET
-from loaderlens.recording.events import Began, Ended, Fault, Heard, Members, Stopping
+from loaderlens.recording.events import Began, Ended, Fault, Heard, Stopping
 from loaderlens.recording.invitation import Invitation
 from loaderlens.recording.ring import PICKLED, RingReader
 from loaderlens.traces.batches import Array, Batches, BatchRecord
 from loaderlens.traces.file.codec import encode
 from loaderlens.traces.file.frames import FrameWriter
 from loaderlens.traces.gatherer import Gatherer
-from loaderlens.traces.messages import Delivered, Failure, PassEnded
+from loaderlens.traces.messages import Delivered, Failure, Members, PassEnded
 from loaderlens.traces.packed import ids_of
 
 WRITE_SECONDS = 0.5, 30.0  # at first, and at most: a long run in small records would be slow to open

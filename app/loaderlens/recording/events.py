@@ -2,7 +2,6 @@
 
 from typing import Any, NamedTuple, TypeAlias
 
-from loaderlens.traces.batches import Array
 from loaderlens.traces.messages import Delivered, Failure, LoaderInfo, PassEnded, PassStarted
 
 
@@ -25,14 +24,6 @@ class PassFacts(NamedTuple):
     loader: str
     number: int
     facts: dict[str, Any]
-
-
-class Members(NamedTuple):
-    """The indices of a Subset for one pass, as they may be shuffled between passes. They are not written."""
-
-    loader: str
-    number: int
-    members: Array
 
 
 class Fault(NamedTuple):

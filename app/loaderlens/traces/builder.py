@@ -12,6 +12,7 @@ from loaderlens.traces.messages import (
     Extras,
     Failure,
     LoaderInfo,
+    Members,
     Message,
     PassEnded,
     PassStarted,
@@ -61,6 +62,8 @@ class TraceBuilder:
                 self._passes[loader].setdefault(number, {})[rank] = _GrowingPass(
                     Pass(rank, declared_batches), Gatherer(rank, self.infos[loader][rank].members)
                 )
+            case Members(loader, number, members):
+                self._passes[loader][number][rank].gatherer.members = members
             case PassEnded(loader, number, status, facts):
                 growing = self._passes[loader][number][rank]
                 growing.state = replace(growing.state, status=status, facts=facts)

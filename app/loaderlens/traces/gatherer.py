@@ -11,7 +11,7 @@ class Gatherer:
     """At most one of its two lists holds anything, so the batches stay in order."""
 
     def __init__(self, rank: int, members: Array | None) -> None:
-        self._rank, self._members = rank, members
+        self._rank, self.members = rank, members
         self._blocks: list[Batches] = []
         self._records: list[BatchRecord] = []
         self._packed: list[bytes] = []
@@ -34,7 +34,7 @@ class Gatherer:
         records, packed, self._records, self._packed = self._records, self._packed, [], []
         if records or packed:
             self._blocks.append(
-                unpacked(packed, self._rank, self._members)
+                unpacked(packed, self._rank, self.members)
                 if packed
                 else Batches.of_records(records, self._rank)
             )

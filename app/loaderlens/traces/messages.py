@@ -44,6 +44,14 @@ class PassStarted(NamedTuple):
     declared_batches: int | None  # len(loader)
 
 
+class Members(NamedTuple):
+    """A Subset's indices in one pass, as they may be shuffled between passes. No file holds these."""
+
+    loader: str
+    number: int
+    members: Array
+
+
 class Delivered(NamedTuple):
     loader: str
     number: int
@@ -89,4 +97,4 @@ class Failure:
     mismatch: dict[str, Any] | None = None  # for a collate: {"field": name, "shapes": one per batch_ids}
 
 
-Message: TypeAlias = LoaderInfo | PassStarted | Delivered | PassEnded | Extras | Reference | Failure
+Message: TypeAlias = LoaderInfo | PassStarted | Members | Delivered | PassEnded | Extras | Reference | Failure

@@ -12,7 +12,7 @@ from loaderlens.recorder import hooks
 from loaderlens.recorder.describe import declared_batches, outline_loader, skipped_batches, with_evidence
 from loaderlens.recorder.failures import failure_of
 from loaderlens.recorder.session import PassRecorder
-from loaderlens.recording.events import Members, PassFacts
+from loaderlens.recording.events import PassFacts
 from loaderlens.recording.inside import frameworks
 from loaderlens.recording.inside.lengths import harmless_length
 from loaderlens.recording.inside.origins import length_told, origin_of
@@ -20,7 +20,7 @@ from loaderlens.recording.inside.places import callers, place_of, role_hint, use
 from loaderlens.recording.inside.roster import token_of
 from loaderlens.recording.inside.session import Session
 from loaderlens.traces.batches import Array, BatchRecord
-from loaderlens.traces.messages import PassEnded
+from loaderlens.traces.messages import Members, PassEnded
 
 
 def _contained(method: Callable[..., None]) -> Callable[..., None]:
@@ -38,11 +38,14 @@ class Listener:
     _recorder: PassRecorder | None = None
     _members: Array | None = None  # until they are sent
 
-    def __init__(self, session: Session, loader: DataLoader[Any]) -> None:
+    def __init__(self, session: Session, loader: DataLoader[Any], iterator: Any) -> None:
         self.session, self.options = session, session.options
         self._loader: DataLoader[Any] | None = loader
         self._restored = frameworks.restored_position(loader)
         self._stopper = session.stopper
+        self._workers_own = (
+            session.workers_own.setdefault(iterator, dict) if loader.persistent_workers else {}
+        )
         self._loader_number = self._unreceived = self._ahead = 0
         self._steps: int | None = None  # the optimizer's, when the pass began; None once it is known to train
 
@@ -63,6 +66,7 @@ class Listener:
         places, origin = list(map(place_of, frames)), origin_of(loader)
         measure = partial(harmless_length, loader.dataset)
         info = outline_loader(loader, "", measure, token_of)
+        info.members = self._workers_own.setdefault("members", info.members)
         known, new_data = session.roster.recognise(loader, origin, info)
         info.name, self._loader_number, self._members = known.name, int(known.name), info.members
         session.link.introduce()

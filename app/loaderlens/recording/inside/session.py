@@ -7,6 +7,7 @@ from loaderlens.recording.inside.origins import ByIdentity
 from loaderlens.recording.inside.roster import Roster
 from loaderlens.recording.inside.stopping import Stopper
 from loaderlens.recording.invitation import Invitation
+from loaderlens.traces.batches import Array
 
 PREVIEWED_PASSES = 4
 
@@ -23,6 +24,8 @@ class Session:
             content_bytes=PREVIEW_BUDGET // PREVIEWED_PASSES if settings.get("previews") else 0,
         )
         self.stopper = Stopper(settings["stop_after"], self.link) if "stop_after" in settings else None
+        # By iterator. Persistent workers keep the Subset that they were started with.
+        self.workers_own = ByIdentity[dict[str, Array | None]]()
         self.steps = 0  # of any optimizer
         self.dealing = ByIdentity[
             tuple[str, int]

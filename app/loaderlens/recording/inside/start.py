@@ -29,7 +29,7 @@ def start() -> None:
             if not hooks.opens_envelopes(iterator):
                 name = type(iterator).__name__
                 raise LoaderLensError(f"{name} fetches batches in a way of its own, so it is not recorded.")
-            return Listener(session, loader)
+            return Listener(session, loader, iterator)
         except Exception as error:
             session.fault(error)
             return None

@@ -13,7 +13,7 @@ from loaderlens.recorder import stalls
 from loaderlens.runner.job import Job
 from loaderlens.runner.protocol import Facts
 from loaderlens.traces.batches import Array, Batches, BatchRecord
-from loaderlens.traces.messages import Delivered, Extras, LoaderInfo, Message
+from loaderlens.traces.messages import Delivered, Extras, LoaderInfo, Members, Message
 from loaderlens.traces.packed import ids_of
 
 MAX_SAMPLES_FOR_EXTRAS = 5000
@@ -36,6 +36,8 @@ def run(job: Job) -> None:
                 elif isinstance(record, bytes):
                     keys, own = ids_of(record), members[message.loader]
                     ids.difference_update((keys if own is None else own[keys]).tolist())
+        elif isinstance(message, Members):
+            members[message.loader] = message.members
         elif isinstance(message, LoaderInfo) and not message.stream:
             size = message.dataset_size or 0
             if size <= MAX_SAMPLES_FOR_EXTRAS:

@@ -7,6 +7,7 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -72,10 +73,9 @@ def running(processes):
 
 
 @contextmanager
-def started(tmp_path, *arguments):
+def started(*arguments):
     """Afterwards, checks that the command left no process and no temporary file."""
-    scratch = tmp_path / "tmp"
-    scratch.mkdir()
+    scratch = Path(tempfile.mkdtemp())  # pytest's own folders are too long for a socket's path
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "start_new_session": True}
     with subprocess.Popen(
         [*LOADERLENS, *map(str, arguments)], env={**os.environ, "TMPDIR": str(scratch)}, **options
@@ -94,13 +94,14 @@ def started(tmp_path, *arguments):
     assert len(family) >= 3
     eventually(lambda: not running(family))
     assert not list(scratch.iterdir())
+    scratch.rmdir()
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 @pytest.mark.parametrize("start_method", ["fork", "spawn", "forkserver"])
-def test_a_server_that_ends_during_a_run_leaves_nothing(user_file, tmp_path, how, start_method):
+def test_a_server_that_ends_during_a_run_leaves_nothing(user_file, how, start_method):
     file = user_file(HANGING)
-    with started(tmp_path, "serve", file, "--port", "0", "--no-browser") as (command, end):
+    with started("serve", file, "--port", "0", "--no-browser") as (command, end):
         base, token = re.fullmatch(
             r"(http://127\.0\.0\.1:\d+)/\?token=(\S+)\n", command.stdout.readline()
         ).groups()
@@ -122,9 +123,9 @@ def test_a_server_that_ends_during_a_run_leaves_nothing(user_file, tmp_path, how
         assert token not in command.stderr.read()
 
 
-def test_ctrl_c_keeps_the_batches_so_far(user_file, tmp_path):
+def test_ctrl_c_keeps_the_batches_so_far(user_file):
     file = user_file(HANGING)
-    with started(tmp_path, "trace", file, "--batch-size", "2", "--json") as (command, end):
+    with started("trace", file, "--batch-size", "2", "--json") as (command, end):
         eventually(Path(f"{file}.hangs").exists, 60)
         end(signal.SIGINT)
         assert json.loads(command.stdout.read())["loaders"][0]["epochs"][0]["delivered"] == 4

@@ -44,7 +44,7 @@ class Pool:
 
     def __init__(self, warm: bool = True, forks: bool = sys.platform == "linux", lazy: bool = False) -> None:
         self.warm, self.forks = warm, forks
-        self.scratch = tempfile.mkdtemp(prefix="loaderlens-")
+        self.scratch = tempfile.mkdtemp(prefix="lens-")  # short, since sockets' paths lie in it
         self.hosts = Hosts()
         self.slots = threading.Semaphore(max(4, os.cpu_count() or 1))
         self._runs: OrderedDict[Hashable, Run] = OrderedDict()

@@ -25,8 +25,8 @@ def differences(scene: Scene) -> dict[str, str]:
     if asked:
         return asked
     if scene.can_run:
-        seed = scene.in_effect.get("seed")
-        return {"seed": str(0 if seed is None else (seed + 1) % MAX_SEED)}
+        # A source with no seed is built after seeding with 0, so that seed could give its very order.
+        return {"seed": str(((scene.in_effect.get("seed") or 0) + 1) % MAX_SEED)}
     if others := [key for key in _recordings(scene) if key != scene.source]:
         return {"source": others[0]}
     epochs = scene.loader.epochs

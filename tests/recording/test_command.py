@@ -201,7 +201,8 @@ def test_workers_that_cannot_be_started_are_a_finding_and_the_traceback_is_the_s
         re.findall(r'File ".*", line \d+', done.stderr.partition("loaderlens:")[0])
         for done in (plain, run.done)
     ]
-    assert frames[0] == frames[1] != []
+    # Python 3.10 puts back the frame that raises an error again.
+    assert frames[0] == [one for one in frames[1] if sys.version_info >= (3, 11) or "frozen" not in one] != []
 
 
 def test_an_interrupt_in_the_middle_of_a_large_message_loses_no_later_batch(tmp_path):

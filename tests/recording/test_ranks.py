@@ -48,6 +48,7 @@ if __name__ == "__main__":
 LAUNCHED = """
 dist.init_process_group("gloo")
 train(2)
+time.sleep(0.2)  # torch 2.6 hangs if gloo's thread is still letting a tensor go
 dist.destroy_process_group()
 """
 

@@ -48,6 +48,7 @@ def _evened_to(sampler: dict[str, Any]) -> int:
     return int(sampler.get("fill_multiple") or sampler.get("num_replicas", 1))
 
 
+@memoized
 def ranks_split_differently(loader: LoaderTrace) -> bool:
     """Whether a sampler for ranks shares out Subsets that overlap, but are not the same."""
     first, *others = (info.members for info in loader.infos.values())

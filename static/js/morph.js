@@ -1,5 +1,7 @@
 // Makes a live element equal to a new one in place, so that focus, a dragged slider and open folds survive.
 
+const ROWS_OF_TILES = ".slots, .batch";
+
 function copyAttributes(live, next) {
   const keepsFold = live.tagName === "DETAILS" && live.id && live.id === next.id;
   for (const name of live.getAttributeNames()) {
@@ -24,7 +26,8 @@ export function morph(live, next) {
   // A field's state is not in its markup, so only parts without fields can be skipped when they are equal.
   if (live.isEqualNode(next) && !live.matches("input, select") && !live.querySelector("input, select")) return;
   // Hundreds of tiles are quicker replaced than changed one by one.
-  if (live.classList.contains("slots") && next.classList.contains("slots") && !live.contains(document.activeElement)) {
+  if (live.matches(ROWS_OF_TILES) && next.matches(ROWS_OF_TILES) && !live.contains(document.activeElement)) {
+    copyAttributes(live, next);
     return live.replaceChildren(...next.childNodes);
   }
   const isField = live.tagName === "INPUT" || live.tagName === "SELECT";
@@ -35,9 +38,10 @@ export function morph(live, next) {
   let here = live.firstChild;
   for (const child of [...next.childNodes]) {
     // A node with an id is looked for further on, so that it is never rebuilt when a sibling comes or goes.
+    const key = keyOf(child);
     let match = here;
-    if (keyOf(child) !== child.nodeName) while (match && keyOf(match) !== keyOf(child)) match = match.nextSibling;
-    if (match && keyOf(match) === keyOf(child)) {
+    if (key !== child.nodeName) while (match && keyOf(match) !== key) match = match.nextSibling;
+    if (match && keyOf(match) === key) {
       while (here !== match) here = removeAndAdvance(here);
       morph(here, child);
       here = here.nextSibling;

@@ -7,6 +7,7 @@ from pathlib import PurePath
 from types import FunctionType
 
 INSTALL_FOLDERS = {"site-packages", "dist-packages"}
+PYTHONS_OWN = (sysconfig.get_path("stdlib"), "<frozen")
 HEAP_TYPE = 1 << 9  # the flag of every class that was made by Python code
 
 
@@ -15,7 +16,7 @@ def is_library(file: str) -> bool:
     """Whether this file of code is installed, or part of Python."""
     if INSTALL_FOLDERS.intersection(PurePath(file).parts):
         return True
-    return file.startswith((sysconfig.get_path("stdlib"), "<frozen"))
+    return file.startswith(PYTHONS_OWN)
 
 
 def is_users_class(kind: type) -> bool:

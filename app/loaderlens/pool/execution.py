@@ -64,8 +64,8 @@ class Execution:
             with self._at_last, self._afterwards:
                 self._held.close()
                 run.finish()
-                self._on_finish()
                 self._shared.closed.wait(CLEAR_UP_DELAY)
+                self._on_finish()
 
     def _attempt(self) -> bool:
         """Do all of the run's work. Returns False if a fork failed, in which case the next attempt does without it."""

@@ -3,6 +3,7 @@
 import threading
 import time
 from dataclasses import replace
+from functools import cached_property
 from typing import cast
 
 from loaderlens.assemble.builder import TraceBuilder
@@ -32,7 +33,6 @@ class Run:
         self.error: LoaderLensError | None = None
         self.stop_asked = False
         self.given_up = False  # nobody wanted it any more, so it was ended early
-        self.nbytes = 0
         self.rebuild_reason: str | None = None  # why the source was built for this run alone
         self.ranks = self.settings.ranks or 1
         self.output: KeptOutput | None = None  # of a command
@@ -102,14 +102,17 @@ class Run:
             if self.output and (command := self._trace.facts.command):
                 command = replace(command, line=self.source.command_line, output=self.output.text)
                 self._trace.facts = replace(self._trace.facts, command=command)
-            self.nbytes = self._trace.nbytes
-            if isinstance(self._answer, Batches):
-                self.nbytes += self._answer.nbytes
         finally:
             self._builder = None
-            if self.nbytes > LARGE_BYTES:
+            if self._bytes_held > LARGE_BYTES / 2:
                 return_freed_memory()
             self._done.set()
+
+    @cached_property
+    def nbytes(self) -> int:
+        """The memory that it holds, once it is done."""
+        held = [part for part in (self._trace, self._answer) if isinstance(part, (TracedRun, Batches))]
+        return sum(part.nbytes for part in held)
 
     def trace_so_far(self) -> TracedRun:
         with self._lock:

@@ -19,8 +19,9 @@ from loaderlens.pool.run import Run
 from loaderlens.settings import DEFAULT_TIMEOUT
 
 POLL_SECONDS = 0.02
-# Waking this thread for every batch would slow the loader that sends them. A longer run bears a longer pause.
-GATHER_SECONDS, GATHER_SHARE, MAX_GATHER_SECONDS = 0.0005, 0.01, 0.003
+# Waking this thread for every batch would slow the loader that sends them, so it pauses between its looks.
+MIN_PAUSE_SECONDS, MAX_PAUSE_SECONDS = 0.0003, 0.004
+SHARE_OF_PAST, SHARE_OF_REST = 0.01, 0.3  # of the run's time
 MEMORY_CHECK_SECONDS = 0.2
 GRACE_SECONDS = 1.0  # for a stalled process to say where it is
 DEFAULT_MEMORY_SHARE = 0.75
@@ -107,9 +108,14 @@ class _Supervisor:
             if not self._busy:
                 return self._finished
             if ready:
-                pause = (self._heard - self._began) * GATHER_SHARE
-                time.sleep(min(max(pause, GATHER_SECONDS), MAX_GATHER_SECONDS))
+                time.sleep(self._pause())
             self._check(time.monotonic())
+
+    def _pause(self) -> float:
+        """Short only where the answer may be near, and would wait for it."""
+        so_far, left = self._heard - self._began, self._run.progress.seconds_left or 0
+        pause = max(so_far * SHARE_OF_PAST, left * SHARE_OF_REST, MIN_PAUSE_SECONDS)
+        return min(pause, MAX_PAUSE_SECONDS)
 
     def _receive(self, rank: int) -> None:
         agent = self._agents[rank]

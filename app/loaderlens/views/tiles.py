@@ -9,7 +9,7 @@ import numpy as np
 from loaderlens.analysis.coverage import coverage
 from loaderlens.analysis.groupings import BY_FIELD, BY_PART, Grouping, grouping, groupings
 from loaderlens.analysis.labels import Classes, class_codes, classes, codes_of
-from loaderlens.analysis.names import class_name, parts_of
+from loaderlens.analysis.names import class_name, class_names, parts_of
 from loaderlens.model.batches import UNKNOWN, Array
 from loaderlens.model.trace import Epoch, LoaderTrace
 from loaderlens.privacy.stand_ins import is_stand_in
@@ -177,10 +177,10 @@ class Painter:
         labels: list[object] = [None] * len(ids)
         if batches.labels is not None:
             labels = batches.labels[positions].tolist()
-        tiles = []
+        tiles, has_names = [], class_names(self.loader) is not None
         for key, code, repeated, label in zip(keys, codes, self._are_repeated(ids), labels):
             hashable_label = label
-            if isinstance(label, list) or class_name(self.loader, label):
+            if isinstance(label, list) or (has_names and class_name(self.loader, label)):
                 hashable_label = label_text(self.loader, label)
             tiles.append(_delivered_tile(key, code, self.ramp, repeated, hashable_label))
             if self.shows_labels and label is not None:

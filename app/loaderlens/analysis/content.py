@@ -1,11 +1,13 @@
 """Compares samples by the hashes of their content, within an epoch and between epochs."""
 
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
 
 from loaderlens.analysis.coverage import tally
 from loaderlens.model.batches import Array, Batches
+from loaderlens.model.layout import Layout
 from loaderlens.model.trace import Epoch, LoaderTrace
 
 LOW_BITS = 2**20 - 1
@@ -82,6 +84,10 @@ def changed_content(loader: LoaderTrace, epochs: list[Epoch]) -> Changes:
     before, after = described_digests(first), described_digests(second)
     if before is None or after is None:
         return NOT_COMPARED
+    if _has_mixed_types(loader, first) or _has_mixed_types(loader, second):
+        if loader.info.stream and loader.identity != "field":
+            return NOT_COMPARED
+        before, after = _of_usual_types(first, before, first), _of_usual_types(second, after, first)
     if not loader.info.stream or loader.identity == "field":
         return _changed_by_id(loader, first, before, second, after, unknown=0)
     if loader.identity == "content" and loader.expected is not None:
@@ -92,6 +98,27 @@ def changed_content(loader: LoaderTrace, epochs: list[Epoch]) -> Changes:
     if new <= NEW_IN_A_STREAM * len(after):
         return Changes(0, len(after))
     return Changes(new, len(after))
+
+
+def _types_of(layout: Layout) -> tuple[str, ...]:
+    return tuple(field.dtype for field in layout.fields)
+
+
+def _has_mixed_types(loader: LoaderTrace, batches: Batches) -> bool:
+    """The default collate's samples are hashed in their batch, where one of a wider type widens them all."""
+    if loader.info.settings.collate != "default":
+        return False
+    return len({_types_of(layout) for layout in batches.layouts if layout.fields}) > 1
+
+
+def _of_usual_types(batches: Batches, digests: Array, model: Batches) -> Array:
+    """The hashes, with 0 in each batch that has other types than most of the model's have."""
+    counts: Counter[tuple[str, ...]] = Counter()
+    for layout, count in zip(model.layouts, np.bincount(model.layout_index[model.is_described]).tolist()):
+        counts[_types_of(layout)] += count
+    usual = max(counts, key=counts.__getitem__, default=())
+    is_usual = np.array([_types_of(layout) == usual for layout in batches.layouts])
+    return np.where(batches.per_sample(is_usual[batches.layout_index]), digests, np.uint64(0))
 
 
 def changed_labels(loader: LoaderTrace, epochs: list[Epoch]) -> Changes:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import chain
+from operator import attrgetter
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -35,6 +36,7 @@ class Unread:
 
 
 UNREAD = Unread()
+_type_of = attrgetter("dtype")
 
 Column: TypeAlias = Numbers | Sequence[Any]
 
@@ -73,6 +75,8 @@ def snapshot(values: Sequence[Any], from_device: bool = False) -> Column:
             column = _joined_scalars(values)
         elif _are_numbers(kinds):
             column = Numbers.of_rows(np.array(values))
+            if len(kinds) > 1:
+                column.own_bytes = [np.array(value).tobytes() for value in values]
         else:
             column = _joined_lists(values) or _joined_arrays(values, from_device)
     except (TypeError, ValueError, RuntimeError):  # the samples disagree on what this field is
@@ -96,7 +100,7 @@ def small_vectors(values: Sequence[Any]) -> Numbers | None:
     first = values[0] if values else None
     if type(first) is not torch.Tensor or first.ndim != 1 or not _is_plain(first):
         return None
-    if len(set(map(type, values))) > 1:
+    if len(set(map(type, values))) > 1 or not _have_one_type(values):
         return None
     lengths = list(map(torch.Tensor.numel, values))
     if max(lengths) > MAX_SHARED_VALUES:
@@ -111,7 +115,13 @@ def small_vectors(values: Sequence[Any]) -> Numbers | None:
 
 
 def _are_plain_scalars(tensors: Sequence[torch.Tensor]) -> bool:
-    return tensors[0].ndim == 0 and _is_plain(tensors[0]) and all(map(is_on_host, tensors))
+    if tensors[0].ndim or not _is_plain(tensors[0]):
+        return False
+    return all(map(is_on_host, tensors)) and _have_one_type(tensors)
+
+
+def _have_one_type(tensors: Sequence[torch.Tensor]) -> bool:
+    return len(set(map(_type_of, tensors))) == 1
 
 
 def _joined_scalars(tensors: Sequence[torch.Tensor]) -> Numbers | None:
@@ -131,9 +141,13 @@ def _joined_lists(values: Sequence[Any]) -> Numbers | None:
     if lengths.max() > MAX_LISTED_NUMBERS:
         return None
     flat = list(chain.from_iterable(values))
-    if not _are_numbers(set(map(type, flat))):
+    kinds = set(map(type, flat))
+    if not _are_numbers(kinds):
         return None
-    return Numbers(np.array(flat), lengths[:, None])
+    column = Numbers(np.array(flat), lengths[:, None])
+    if len(kinds) > 1 and not (kinds == {int, float} and all(float in map(type, row) for row in values)):
+        column.own_bytes = [np.array(row).tobytes() for row in values]
+    return column
 
 
 def _joined_arrays(values: Sequence[object], from_device: bool) -> Numbers | None:

@@ -75,7 +75,7 @@ class _Proof:
     def widths(self, arrays: dict[str, Array], columns: list[Numbers]) -> list[int] | None:
         """Of each field. None unless the batch follows the rules."""
         for column, form in zip(columns, self._column_forms):
-            if (column.flat.dtype, column.shapes.shape) != form:
+            if (column.flat.dtype, column.shapes.shape) != form or column.own_bytes:
                 return None
         widths, size = [], 0
         for rule, source, is_measured in self._rules:

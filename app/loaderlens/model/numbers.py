@@ -17,6 +17,7 @@ class Numbers:
 
     flat: Array
     shapes: Array  # (sample, axis)
+    own_bytes: list[bytes] | None = None  # each sample's, where `flat` has widened the types of some
     _bounds: list[int] | None = None
 
     @classmethod
@@ -30,7 +31,10 @@ class Numbers:
     @classmethod
     def of_arrays(cls, arrays: Sequence[Array]) -> "Numbers":
         shapes = np.array([array.shape for array in arrays], np.int64)
-        return cls(np.concatenate(arrays, axis=None), shapes)
+        numbers = cls(np.concatenate(arrays, axis=None), shapes)
+        if any(array.dtype != numbers.flat.dtype for array in arrays):
+            numbers.own_bytes = [array.tobytes() for array in arrays]
+        return numbers
 
     def __len__(self) -> int:
         return len(self.shapes)
@@ -47,7 +51,9 @@ class Numbers:
         return self._bounds
 
     def pieces(self) -> Iterable[Any]:
-        """Each sample's bytes."""
+        """Each sample's bytes, which do not depend on the samples beside it."""
+        if self.own_bytes is not None:
+            return self.own_bytes
         flat = np.ascontiguousarray(self.flat)
         if not self.shapes.shape[1]:
             return row_bytes(flat, len(flat))

@@ -159,6 +159,11 @@ class BudgetedObserver(FastPathObserver):
         is_handed_on = self.collate_fn is default_convert and not self._auto_collation
         return is_handed_on or super()._only_stacks(fetch)
 
+    def _fetched(self, batch: object, notes: BatchNotes) -> tuple[Fetch, RowValues, bool]:
+        fetch, fetched, in_known_order = super()._fetched(batch, notes)
+        glance.learn_leaf_types(self._habits, fetch, batch)
+        return fetch, fetched, in_known_order
+
     def _collated(self, fetch: Fetch, fetched: RowValues, notes: BatchNotes) -> Collated:
         """Also learns what the brief records go by."""
         collated = super()._collated(fetch, fetched, notes)

@@ -41,6 +41,13 @@ def learn_row_axes(habits: Habits, fetch: Fetch, rows: int) -> None:
     habits.leaves, habits.row_axes = len(fetch.leaves), sorted(found)
 
 
+def learn_leaf_types(habits: Habits, fetch: Fetch, batch: object) -> None:
+    entries = leaves_of(batch)
+    habits.leaf_types = None
+    if list(map(id, entries)) == list(map(id, fetch.leaves.values())):
+        habits.leaf_types = list(map(type, entries))
+
+
 def learn_loss_leaves(habits: Habits, fetch: Fetch, record: BatchRecord) -> None:
     tables = [rows for measure, rows in (record.measures or {}).items() if measure.name == TOKEN_ROWS.name]
     found = []
@@ -71,7 +78,7 @@ def _labelled_cells(leaf: object) -> int | None:
 
 def leaves_at_a_glance(habits: Habits, batch: object, rows: int) -> Collection[Any]:
     leaves = leaves_of(batch)
-    if len(leaves) == habits.leaves and set(map(type, leaves)) == TENSORS:
+    if list(map(type, leaves)) == habits.leaf_types:
         return leaves
     return split_batch(batch, rows).values()
 
@@ -86,7 +93,10 @@ def has_rows(habits: Habits, leaves: Collection[Any], rows: int) -> bool:
     listed = list(leaves)
     for place, axis in habits.row_axes[:MAX_ROW_AXES]:
         leaf = listed[place]
-        shape = leaf.shape if type(leaf) is Tensor and not leaf.is_nested else shape_of(leaf)
+        if type(leaf) is tuple or type(leaf) is list:
+            shape: Sequence[int] = (len(leaf),)
+        else:
+            shape = leaf.shape if type(leaf) is Tensor and not leaf.is_nested else shape_of(leaf)
         if len(shape) <= axis or shape[axis] != rows:
             return False
     return True

@@ -28,6 +28,7 @@ class Habits:
     is_plain: bool | None = None  # None until a batch is described
     reorders: bool = False
     leaves: int = 0
+    leaf_types: list[type] | None = None  # where the latest batch's entries were its leaves
     loss_leaves: list[int] | None = None  # those that have always had a label for just the tokens with loss
     row_axes: list[tuple[int, int]] | None = None  # each leaf and axis that has always counted the rows
 

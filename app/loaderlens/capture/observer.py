@@ -86,7 +86,7 @@ class Observer:
         self._sample_reader = SampleReader(collate_fn, auto_collation, self._stream)
         self._value_reader = ValueReader(options, self._stream)
         self._follower = CollateFollower(collate_fn)
-        self._field_measurer = FieldMeasurer(defers=not options.keep_batch)
+        self._field_measurer = FieldMeasurer(defers=not options.keep_batch or options.habits is not None)
         self._targets = TargetWatch(options.driven)
         self._windows = WindowFinder()
         self.watch = Watch(dataset, collate_fn) if is_watched else NoWatch()

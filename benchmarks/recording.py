@@ -2,11 +2,14 @@
 
 import json
 import os
-import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from subprocess import DEVNULL, PIPE, Popen
+
+import psutil
 
 from harness import LOADERLENS, Ratio, middle_pair
 
@@ -23,7 +26,7 @@ from torch.utils.data import *
 
 torch.manual_seed(0)
 torch.set_num_threads(1)
-rows, epochs, *cases = sys.argv[1:]
+rows, epochs = sys.argv[1:]
 features, labels = torch.randn(int(rows), 32), torch.randint(10, (int(rows),))
 table = TensorDataset(features, labels)
 texts = [(torch.randint(1, 1000, (8 + i * 7 % 57,)), i % 10) for i in range(6400)]
@@ -116,14 +119,16 @@ def run(case):
             step(features[:256], labels[:256])
     step_ms, own = 1000 * (time.perf_counter() - began) / count, psutil.Process()
     memory = dict(script=own.memory_info().rss, parent=own.parent().parent().memory_info().rss)
-    print(json.dumps([case, dict(step=step_ms, **memory)]), flush=True)
+    print(json.dumps(dict(step=step_ms, **memory)), flush=True)
 
 torch.optim.SGD([features.clone().requires_grad_()], lr=1).step()  # which imports much
 gc.freeze()  # or a collection in a forked process would copy every page
-for case in cases:  # each in a process of its own, without importing torch again
+print("ready", flush=True)
+while case := sys.stdin.readline().strip():  # each in a process of its own, without importing torch again
     process = multiprocessing.get_context("fork").Process(target=run, args=[case])
     process.start()
     process.join()
+    assert process.exitcode == 0
 """
 SMALL_STEPS = {
     "SGD": "A quarter-millisecond step with SGD",
@@ -144,29 +149,51 @@ LOADING = {
     "unbatched": "Loading alone: `batch_size=None`",
     "tiny": "Loading alone: 2,000 tiny epochs",
 }
-# Each with its goal and its number of runs:
-GROUPS = ((SMALL_STEPS, 1.20, 5), (SHAPES, 1.10, 3), (LOADING, 2.0, 3))
-Figures = dict[str, dict[str, float]]  # by case
+# Each with its goal and its number of pairs:
+GROUPS = ((SMALL_STEPS, 1.20, 7), (SHAPES, 1.10, 5), (LOADING, 2.0, 5))
+Figures = dict[str, float]
+
+
+def _wait_until_idle(process: psutil.Process) -> None:
+    """A collector that is still catching up would slow the next case."""
+    while process.cpu_percent(0.05) > 50:
+        pass
+
+
+@contextmanager
+def _script(command: list[str], epochs: int) -> Iterator[Callable[[str], Figures]]:
+    """Gives a way to run one case after another, so that the two halves of a pair are a moment apart."""
+    words, environment = [*command, str(ROWS), str(epochs)], os.environ | STEADY_HEAP
+    with Popen(words, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, text=True, env=environment) as process:
+
+        def run(case: str) -> Figures:
+            print(case, file=process.stdin, flush=True)
+            assert process.stdout is not None
+            figures: Figures = json.loads(process.stdout.readline())
+            _wait_until_idle(psutil.Process(process.pid))
+            return figures
+
+        assert process.stdout is not None and process.stdout.readline() == "ready\n"
+        yield run
 
 
 def measure() -> Iterator[Ratio]:
     with tempfile.TemporaryDirectory() as folder:
         script, file = Path(folder, "train.py"), Path(folder, "run.lens")
         script.write_text(SCRIPT)
-
-        def train(recorded: bool, epochs: int, *cases: str) -> Figures:
-            record = [*LOADERLENS, "record", "-o", str(file), "--force", "--"] if recorded else []
-            command = [*record, sys.executable, str(script), str(ROWS), str(epochs), *cases]
-            done = subprocess.run(command, capture_output=True, check=True, env=os.environ | STEADY_HEAP)
-            return dict(map(json.loads, done.stdout.splitlines()))
+        plain = [sys.executable, str(script)]
+        recorded = [*LOADERLENS, "record", "-o", str(file), "--force", "--", *plain]
 
         for works, goal, repeats in GROUPS:
-            runs = [(train(True, 4, *works), train(False, 4, *works)) for _ in range(repeats)]
-            for case, work in works.items():
-                pair = middle_pair((recorded[case]["step"], plain[case]["step"]) for recorded, plain in runs)
-                yield Ratio(work, *pair, "The plain script", goal, "ms")
+            with _script(recorded, 4) as run_recorded, _script(plain, 4) as run_plain:
+                for case, work in works.items():
+                    pairs = [(run_recorded(case)["step"], run_plain(case)["step"]) for _ in range(repeats)]
+                    yield Ratio(work, *middle_pair(pairs), "The plain script", goal, "ms")
 
-        short, long = (train(True, epochs, "SGD")["SGD"] for epochs in (SHORT_EPOCHS, 10 * SHORT_EPOCHS))
+        with _script(recorded, SHORT_EPOCHS) as run_recorded:
+            short = run_recorded("SGD")
+        with _script(recorded, 10 * SHORT_EPOCHS) as run_recorded:
+            long = run_recorded("SGD")
         for process, name in (("script", "recorded script"), ("parent", "`record` command")):
             work = f"Memory of the {name} after {10 * SHORT_EPOCHS} epochs"
             yield Ratio(work, long[process] / 1e6, short[process] / 1e6, f"After {SHORT_EPOCHS}", 1.05, "MB")

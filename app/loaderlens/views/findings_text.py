@@ -134,7 +134,10 @@ def review_lines(trace: TracedRun, found: Review, brief: bool = False) -> Iterat
         yield Text(plain(guesses), "dim")
     if described := run_sentence(trace):
         yield Text(described, "dim")
-    yield Text(plain(f"{review_sentence(found)} {tally_sentence(found)}"), "bold")
+    closing = review_sentence(found)
+    if found.passed or found.unchecked or found.crashed:
+        closing += f" {tally_sentence(found)}"
+    yield Text(plain(closing), "bold")
 
 
 def alarm_text(found: Review) -> str:

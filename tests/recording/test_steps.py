@@ -192,6 +192,26 @@ def test_the_steps_that_a_scaler_skipped_are_known(loops):
     assert steps.numbers[steps.scaler_skipped].tolist() == spoilt
 
 
+def test_a_fused_optimizer_skips_for_gradients_that_overflow_under_a_finite_loss(tmp_path):
+    code = """
+    weight = torch.ones(3, requires_grad=True)
+    scaler, optimizer = torch.amp.GradScaler("cpu"), torch.optim.Adam([weight], fused=True)
+    for step, (x, _) in enumerate(DataLoader(rows(24), 4), 1):
+        before = weight.detach().clone()
+        optimizer.zero_grad()
+        scaler.scale((x @ weight).sum()).backward()
+        if step in (2, 6):
+            weight.grad[0] = float("inf")
+        scaler.step(optimizer)
+        scaler.update()
+        print(torch.equal(weight, before))
+    """
+    run = record(tmp_path, code)
+    skipped = [line == "True" for line in run.done.stdout.splitlines()]
+    assert sum(skipped) == 2
+    assert run.trace.steps.scaler_skipped.tolist() == skipped
+
+
 def test_the_loss_tells_its_classes(loops):
     (loader,) = loops.made_at("plain")
     assert (loader.model.classes, loader.model.ignore_index) == (30, -100)

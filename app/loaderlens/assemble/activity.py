@@ -102,7 +102,8 @@ class Activity:
     @property
     def scaler_skipped(self) -> Array:
         times = self.times_of(Act.SCALER_SKIPPED)
-        steps = np.searchsorted(self.step_times, times) - 1
+        named = self.values[times]
+        steps = np.where(named > 0, named, np.searchsorted(self.step_times, times)) - 1
         is_skipped = (self.subjects[times] == 1) | (self.loss_known & ~np.isfinite(self.losses))[steps]
         skipped = np.zeros(len(self), bool)
         skipped[steps[is_skipped]] = True

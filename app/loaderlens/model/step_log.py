@@ -17,7 +17,8 @@ class Act(IntEnum):
     EXHAUSTED = 1  # a pass, NODES: it was asked for a batch and had none
     BACKWARD = 2  # 1 if a loss scaler made the last node, NODES
     STEPPED = 3  # 1 if it begins a step and 0 if it joins the latest, a number for the optimizer
-    SCALER_SKIPPED = 4  # 1 if it skipped the latest step, 0 if it did so only for a loss that is not finite
+    # 1 if it skipped the step, 0 if it did so only for a loss that is not finite; the step from 1, or 0 for the latest
+    SCALER_SKIPPED = 4
     COUNTED = 5  # a Count, the number of the next step
     FOR_LOOP = 6  # a pass whose batches go straight to a `for` statement, so that nothing reads ahead
     OTHER_THREAD = 7  # a pass that is not read by the thread that trains

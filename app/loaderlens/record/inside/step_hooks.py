@@ -11,6 +11,7 @@ from torch.optim import Optimizer
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from loaderlens.capture.hooks.tracebacks import drop_own_frames, unseen
+from loaderlens.record.inside.overflows import overflow_flags
 from loaderlens.record.inside.places import callers
 from loaderlens.record.inside.session import Session
 from loaderlens.record.inside.step_counts import is_only_moving_state, optimizer_steps
@@ -175,7 +176,7 @@ class StepHooks:
             logger.stepped(optimizer)
             logger.scaler_skipped(for_certain=True)
         elif getattr(optimizer, "_step_supports_amp_scaling", False):
-            logger.scaler_skipped(for_certain=False)
+            logger.scaler_skipped(for_certain=False, flags=overflow_flags(scaler, optimizer))
 
     def _scaler_updated(self, *_: object) -> None:
         self.session.step_logger.scale = None

@@ -17,6 +17,7 @@ from loaderlens.model.step_log import Act, Count
 from loaderlens.record.inside.kept_steps import StepKeeper
 from loaderlens.record.inside.link import PROMPT_PASSES, Link
 from loaderlens.record.inside.losses import Losses, is_capturing
+from loaderlens.record.inside.overflows import Overflows
 from loaderlens.record.inside.step_counts import framework_steps
 
 SEND_SECONDS = 0.05  # quicker steps are sent together, and a kill loses no more than these
@@ -35,6 +36,7 @@ class StepLogger:
         self._number_offset = 0  # a step's number, less its count
         self._acts: list[int] = []
         self._losses = Losses()
+        self._overflows = Overflows()
         self._has_new_batch = True
         self._stepped_at: dict[int, int] = {}  # by optimizer of the latest step: the nodes made by then
         self._optimizers = ByIdentity[int]()
@@ -100,8 +102,10 @@ class StepLogger:
         self._optimizer_number = self._optimizers.setdefault(optimizer, lambda: self.optimizer_calls)
         self._latest_optimizer = weakref.ref(optimizer)
 
-    def scaler_skipped(self, for_certain: bool) -> None:
+    def scaler_skipped(self, for_certain: bool, flags: tuple[Tensor, ...] = ()) -> None:
+        """`flags` will tell for certain, once they are off the GPU."""
         self._acts += (Act.SCALER_SKIPPED, for_certain, 0)
+        self._overflows.add(flags, self.steps)
 
     def state_loaded(self, steps: int | None) -> None:
         self._loaded_steps.append(steps)
@@ -151,9 +155,9 @@ class StepLogger:
         self._start()
         with self._lock:
             self._send_at = monotonic() + SEND_SECONDS
+            losses = self._take_losses(wait)
             acts = self._acts[:]
             del self._acts[: len(acts)]  # another thread may have added more
-            losses = self._take_losses(wait)
             if acts or losses:
                 self._link.send([acts, losses])
             if self._keeper:
@@ -161,6 +165,8 @@ class StepLogger:
 
     def _take_losses(self, wait: bool) -> list[float | None]:
         with suppress(RuntimeError):  # a GPU that has failed
+            for step in self._overflows.take(wait):
+                self._acts += (Act.SCALER_SKIPPED, 1, step)
             return self._losses.take(wait)
         return []
 

@@ -262,3 +262,12 @@ def test_importing_the_package_imports_nothing_heavy():
 def test_a_pool_can_start_before_numpy_is_imported():
     code = "import sys, loaderlens.cli.app, loaderlens.web.server; assert 'numpy' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_the_seed_that_waits_for_cuda_to_start_is_left_as_it_was():
+    torch.manual_seed(3)
+    waiting = torch.cuda._lazy_seed_tracker.get_calls()
+    loaderlens.trace(
+        DataLoader(numbers(), 4, collate_fn=lambda rows: torch.cuda.manual_seed(4) or rows), seed=5
+    )
+    assert torch.cuda._lazy_seed_tracker.get_calls() == waiting

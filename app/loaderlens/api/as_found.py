@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader
 
+from loaderlens.api.cuda_generators import preserved_cuda_generators
 from loaderlens.capture import hooks
 from loaderlens.capture.frameworks.nesting import samplers_and_datasets
 from loaderlens.capture.held import held_objects
@@ -30,11 +31,10 @@ def left_as_found(source: object, *others: object) -> Iterator[None]:
     """`source` is a loader, a dataset or a dict of loaders. `others` are a sampler, a collate and the like."""
     with ExitStack() as undo:
         undo.enter_context(preserved_randomness())
-        if torch.cuda.is_initialized():
-            undo.callback(torch.cuda.set_rng_state_all, torch.cuda.get_rng_state_all())
-        # torch.manual_seed also seeds every accelerator, even one that starts later, which cannot be undone.
+        undo.enter_context(preserved_cuda_generators())
+        # torch.manual_seed also seeds every other accelerator, and those are not put back.
         undo.callback(setattr, torch, "manual_seed", torch.manual_seed)
-        torch.manual_seed = _seed_the_cpu
+        torch.manual_seed = _seed_cpu_and_cuda
         owners = _owners(source, others)
         for step in _undo_steps(owners):
             undo.callback(step)
@@ -51,7 +51,9 @@ def holds_iterator(source: object) -> bool:
     return False
 
 
-def _seed_the_cpu(seed: SupportsInt) -> torch.Generator:
+def _seed_cpu_and_cuda(seed: SupportsInt) -> torch.Generator:
+    if not torch.cuda._is_in_bad_fork():
+        torch.cuda.manual_seed_all(int(seed))
     return torch.default_generator.manual_seed(int(seed))
 
 
@@ -134,7 +136,7 @@ def _attribute_undos(owner: object) -> Iterator[Undo]:
 
 
 def _could_be_indices(value: Any) -> bool:
-    is_plain_tensor = type(value) is torch.Tensor and value.is_cpu and value.layout == torch.strided
+    is_plain_tensor = type(value) is torch.Tensor and not value.is_meta and value.layout == torch.strided
     if not (is_plain_tensor or type(value) is np.ndarray) or value.ndim > 1:
         return False
     return str(value.dtype).endswith(("int32", "int64")) and value.nbytes <= MAX_COPIED_BYTES
@@ -147,11 +149,13 @@ def _refill(container: Any, saved: object) -> None:
 
 def _copy_of(array: Array | torch.Tensor) -> Array | torch.Tensor:
     if isinstance(array, torch.Tensor):
-        return array.clone()
+        return array.to("cpu", copy=True)
     return array.copy()
 
 
 def _copy_back(array: Any, saved: Any) -> None:
+    if isinstance(array, torch.Tensor):
+        saved = saved.to(array.device)
     # An array that did not change may be read-only.
     if array.shape == saved.shape and (array != saved).any():
         array[...] = saved

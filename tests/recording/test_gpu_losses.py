@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from loaderlens.record.inside import losses
+from loaderlens.record.inside.model_watch import ModelWatch
 
 
 class Event:
@@ -51,3 +52,16 @@ def test_a_loss_on_a_device_that_cannot_be_asked_is_unknown():
     queue = losses.Losses()
     queue.add((torch.ones((), device="meta"),), scale=None)
     assert queue.take(wait=False) == [None]
+
+
+def test_a_failed_gpu_leaves_the_classes_of_the_first_loss_known(monkeypatch):
+    def fail(tensor):
+        raise RuntimeError("CUDA error: device-side assert triggered")
+
+    model, ids = torch.nn.Embedding(50, 50), torch.randint(50, (8, 12))
+    loss = torch.nn.functional.cross_entropy(model(ids).flatten(0, 1), ids.flatten())
+    watch, told = ModelWatch(), []
+    watch.pass_began("loader", with_gradients=True, tell=told.append)
+    monkeypatch.setattr(torch.Tensor, "cpu", fail)
+    watch.backward([loss])
+    assert told[-1].classes == 50

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from loaderlens.model.batches import Array
+from loaderlens.record.inside.losses import is_capturing
 
 MAX_NODES = 20_000
 MAX_READ_CELLS = 2**18
@@ -51,16 +52,32 @@ def saved_tensor(node: Any, name: str) -> torch.Tensor | None:
         return None
     if type(tensor) is not torch.Tensor or tensor.device.type not in ("cpu", "cuda", "mps"):
         return None
-    if tensor.is_cuda and torch.cuda.is_current_stream_capturing():
+    if tensor.is_cuda and is_capturing():
         return None
     return tensor.detach()
 
 
-def saved_integers(node: Any, name: str) -> Array | None:
-    tensor = saved_tensor(node, name)
+def on_host(tensor: torch.Tensor | None) -> torch.Tensor | None:
+    """Waits for a GPU, once for each loader. A script that has torch report its own waits hears nothing of this one."""
     if tensor is None:
         return None
-    return np.asarray(tensor.cpu().long().numpy())
+    mode = tensor.is_cuda and torch.cuda.get_sync_debug_mode()
+    try:
+        if mode:
+            torch.cuda.set_sync_debug_mode(0)
+        return tensor.cpu()
+    except RuntimeError:  # the GPU has failed, as on a label beyond the classes, or is full
+        return None
+    finally:
+        if mode:
+            torch.cuda.set_sync_debug_mode(mode)
+
+
+def saved_integers(node: Any, name: str) -> Array | None:
+    tensor = on_host(saved_tensor(node, name))
+    if tensor is None:
+        return None
+    return np.asarray(tensor.long().numpy())
 
 
 def saved_range(node: Any, name: str) -> tuple[float, float] | None:
@@ -68,5 +85,8 @@ def saved_range(node: Any, name: str) -> tuple[float, float] | None:
     tensor = saved_tensor(node, name)
     if tensor is None or not tensor.ndim or not tensor.numel():
         return None
-    cells = tensor[: max(MAX_READ_CELLS // tensor[0].numel(), 1)].float().cpu().numpy()
+    rows = on_host(tensor[: max(MAX_READ_CELLS // tensor[0].numel(), 1)])
+    if rows is None:
+        return None
+    cells = rows.float().numpy()
     return float(cells.min()), float(cells.max())

@@ -13,7 +13,14 @@ from loaderlens.capture.arrays import count_distinct
 from loaderlens.model.batches import Array
 from loaderlens.model.model_fit import ModelFit
 from loaderlens.model.tokens.real_cells import commonest, last_true, without_earlier_padding
-from loaderlens.record.inside.loss_graph import UNREDUCED, kind_of, readers_of, saved_integers, saved_tensor
+from loaderlens.record.inside.loss_graph import (
+    UNREDUCED,
+    kind_of,
+    on_host,
+    readers_of,
+    saved_integers,
+    saved_tensor,
+)
 
 MIN_COMPARED = 16
 MIN_ROWS = 4
@@ -101,10 +108,10 @@ def _mask_on(loss: Any, readers: dict[Any, Any]) -> Array | None:
     if not kind_of(node).startswith("MulBackward0"):
         return None
     takes_losses_first = node.next_functions[0][0] is not None
-    mask = saved_tensor(node, "other" if takes_losses_first else "self")
+    mask = on_host(saved_tensor(node, "other" if takes_losses_first else "self"))
     if mask is None:
         return None
-    return np.asarray(mask.cpu().bool().numpy())
+    return np.asarray(mask.bool().numpy())
 
 
 def _leads_to(node: Any, readers: dict[Any, Any], kinds: tuple[str, ...]) -> bool:

@@ -3,7 +3,6 @@
 import html
 import re
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
@@ -27,12 +26,6 @@ from harness import (
 ROUNDS, CHANGES = 3, 5
 WAYS = ("HTTP, JSON", "HTTP, page", "Browser, until painted")
 PAUSE_SECONDS = 0.15  # a hand needs at least this long between two changes
-RERUN = """
-import contextlib, io, runpy, sys, timeit
-with contextlib.redirect_stdout(io.StringIO()):
-    times = timeit.repeat(lambda: runpy.run_path(sys.argv[1], run_name="__main__"), number=1, repeat=7)
-print(sorted(times)[3])
-"""
 
 
 def _median_change(change: Callable[[int], float]) -> float:
@@ -51,11 +44,6 @@ def _script(app: App, query: str, folder: Path) -> Callable[[], object]:
     assert script is not None
     (folder / "script.py").write_text(html.unescape(script[1]))
     return process(sys.executable, folder / "script.py")
-
-
-def _warm_script(folder: Path) -> float:
-    """The script again in a process that has run it: the least that an answer from a real loader can take."""
-    return float(subprocess.check_output([sys.executable, "-c", RERUN, folder / "script.py"]))
 
 
 def _launch() -> float:
@@ -95,9 +83,6 @@ def measure() -> Iterator[Ratio]:
                 for place, (way, goal) in enumerate(zip(WAYS, goals), 1):
                     pair = middle_pair((times[place], times[0]) for times in rounds)
                     yield Ratio(f"{way}: {work}", *pair, "its script", goal)
-                if "sentences" in query:
-                    pair = middle_pair((_warm_script(Path(name)), seconds(script)) for _ in range(ROUNDS))
-                    yield Ratio("Their script alone, run again in a warm process", *pair, "its script")
             ranks = _over_http(app, "/api/trace?source=demo:classes&size=500&ranks=8")
             yield Ratio(
                 "HTTP, JSON: 8 ranks on a demo", ranks, cold_import_torch(), "cold `import torch`", 1.0

@@ -87,7 +87,8 @@ def changed_content(loader: LoaderTrace, epochs: list[Epoch]) -> Changes:
     if _has_mixed_types(loader, first) or _has_mixed_types(loader, second):
         if loader.info.stream and loader.identity != "field":
             return NOT_COMPARED
-        before, after = _of_usual_types(first, before, first), _of_usual_types(second, after, first)
+        usual = _usual_types(first)
+        before, after = _digests_of_types(first, before, usual), _digests_of_types(second, after, usual)
     if not loader.info.stream or loader.identity == "field":
         return _changed_by_id(loader, first, before, second, after, unknown=0)
     if loader.identity == "content" and loader.expected is not None:
@@ -111,14 +112,18 @@ def _has_mixed_types(loader: LoaderTrace, batches: Batches) -> bool:
     return len({_types_of(layout) for layout in batches.layouts if layout.fields}) > 1
 
 
-def _of_usual_types(batches: Batches, digests: Array, model: Batches) -> Array:
-    """The hashes, with 0 in each batch that has other types than most of the model's have."""
+def _usual_types(batches: Batches) -> tuple[str, ...]:
     counts: Counter[tuple[str, ...]] = Counter()
-    for layout, count in zip(model.layouts, np.bincount(model.layout_index[model.is_described]).tolist()):
+    uses = np.bincount(batches.layout_index[batches.is_described])
+    for layout, count in zip(batches.layouts, uses.tolist()):
         counts[_types_of(layout)] += count
-    usual = max(counts, key=counts.__getitem__, default=())
-    is_usual = np.array([_types_of(layout) == usual for layout in batches.layouts])
-    return np.where(batches.per_sample(is_usual[batches.layout_index]), digests, np.uint64(0))
+    return max(counts, key=counts.__getitem__, default=())
+
+
+def _digests_of_types(batches: Batches, digests: Array, types: tuple[str, ...]) -> Array:
+    """The hashes, with 0 in each batch that has other types."""
+    has_types = np.array([_types_of(layout) == types for layout in batches.layouts])
+    return np.where(batches.per_sample(has_types[batches.layout_index]), digests, np.uint64(0))
 
 
 def changed_labels(loader: LoaderTrace, epochs: list[Epoch]) -> Changes:

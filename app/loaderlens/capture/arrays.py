@@ -31,6 +31,7 @@ NUMPY_TYPES = {
     torch.complex128,
 }
 
+dtype_of: Callable[[torch.Tensor], torch.dtype] = attrgetter("dtype")
 is_on_host: Callable[[torch.Tensor], bool] = attrgetter("is_cpu")
 """Whether a tensor's values can be read with no copy from a GPU, and no wait for one."""
 

@@ -3,14 +3,13 @@
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import chain
-from operator import attrgetter
 from typing import Any, TypeAlias
 
 import numpy as np
 import torch
 from xxhash import xxh3_64_intdigest
 
-from loaderlens.capture.arrays import NUMPY_TYPES, is_bulky, is_on_host
+from loaderlens.capture.arrays import NUMPY_TYPES, dtype_of, is_bulky, is_on_host
 from loaderlens.capture.fields import (
     ARRAYS,
     MAX_DEPTH,
@@ -36,7 +35,6 @@ class Unread:
 
 
 UNREAD = Unread()
-_type_of = attrgetter("dtype")
 
 Column: TypeAlias = Numbers | Sequence[Any]
 
@@ -121,7 +119,7 @@ def _are_plain_scalars(tensors: Sequence[torch.Tensor]) -> bool:
 
 
 def _have_one_type(tensors: Sequence[torch.Tensor]) -> bool:
-    return len(set(map(_type_of, tensors))) == 1
+    return len(set(map(dtype_of, tensors))) == 1
 
 
 def _joined_scalars(tensors: Sequence[torch.Tensor]) -> Numbers | None:

@@ -11,13 +11,13 @@ import numpy as np
 from torch import Tensor
 from xxhash import xxh3_64_intdigest
 
-from loaderlens.capture.arrays import NUMPY_TYPES, is_on_host
+from loaderlens.capture.arrays import NUMPY_TYPES, dtype_of, is_on_host
 from loaderlens.capture.columns import MAX_SHARED_VALUES, bytes_of_samples, is_too_much, snapshot
 from loaderlens.capture.fields import split_samples
 
 INTEGER = np.dtype(int).char  # what NumPy makes of Python's integers, which depends on the platform
 REAL_TYPES = {dtype for dtype in NUMPY_TYPES if not dtype.is_complex}
-_dtype_of, _size_of = attrgetter("dtype"), attrgetter("nbytes")
+_size_of = attrgetter("nbytes")
 
 
 def quick_digests(samples: Sequence[object]) -> list[int] | None:
@@ -46,7 +46,7 @@ def _own_bytes(values: Sequence[Any]) -> Iterable[Any] | None:
 
 
 def _tensor_bytes(tensors: Sequence[Tensor]) -> Iterable[bytes] | None:
-    dtypes = set(map(_dtype_of, tensors))
+    dtypes = set(map(dtype_of, tensors))
     if len(dtypes) > 1 or not dtypes <= REAL_TYPES:
         return None
     if not (all(map(is_on_host, tensors)) and all(map(Tensor.is_contiguous, tensors))):
